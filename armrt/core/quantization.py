@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+FLOAT16_DROPPED_BITS = 13  # of a float32's significand
+
 
 @functools.cache
 def integer_range(dtype: Any) -> tuple[int, int]:

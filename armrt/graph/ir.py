@@ -128,3 +128,7 @@ class Graph:
 
 def inner_graphs(node: Node) -> Sequence[Graph]:
     return node.operation if isinstance(node.operation, (Loop, Branch)) else ()
+
+
+def is_cell(node: Node | None) -> bool:
+    return node is not None and getattr(node.operation, "is_cell", False)

@@ -62,9 +62,13 @@ def outline_file(source: Source) -> tuple[list[tuple[Any, ...]], dict[str, tuple
 
 
 def _outline_subgraph(file: File, number: int) -> SubgraphOutline:
-    tensor_variable = lazy_import("armrt.frontends.tflite.variables").tensor_variable
     graph = file.subgraphs[number]
-    variables = {x.index: tensor_variable(number, x.index).name for x in graph.tensors if x.is_variable}
+    variables = {x.index: _state_name(number, x.index) for x in graph.tensors if x.is_variable}
     shown = (*graph.inputs, *graph.outputs, *variables)
     tensors = {index: tuple(TensorOutline.of(graph.tensors[index])) for index in shown}
     return SubgraphOutline(graph.inputs, graph.outputs, variables, tensors)
+
+
+def _state_name(subgraph: int, index: int) -> str:
+    name: str = lazy_import("armrt.frontends.tflite.variables").tensor_variable(subgraph, index).name
+    return name

@@ -3,4 +3,4 @@
 from armrt.core.lazy import lazy_submodules
 
 # Only some kinds of model need these.
-__getattr__ = lazy_submodules(__name__, "byte_arithmetic int16_arithmetic recurrent")
+__getattr__ = lazy_submodules(__name__, "byte_arithmetic float16 int16_arithmetic table")

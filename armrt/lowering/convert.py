@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from armrt.core.tensor import DataType, TensorInfo
+from armrt.lowering import table
 from armrt.lowering.elementwise import emit_elementwise
 from armrt.lowering.operands import INTEGER_TYPES, has_byte_elements, signed_offset, unscaled
-from armrt.lowering.table import emit_table, tabulate
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
 from armrt.reference import convert as reference
@@ -21,7 +21,7 @@ def emit_convert(builder: Builder, source: Tensor, target: Tensor) -> None:
     if before == after:
         builder.copy(source, target)
     elif fits_a_table(before, after):
-        emit_table(builder, tabulate(reference.convert, before, after), source, target)
+        table.emit_table(builder, table.tabulate(reference.convert, before, after), source, target)
     elif is_integer(before) and is_integer(after) and (before.scale, before.axis) == (after.scale, after.axis):
         _shift_zero_point(builder, source, target)
     elif after.dtype is DataType.FLOAT32:

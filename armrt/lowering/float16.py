@@ -14,11 +14,12 @@ import numpy as np
 
 from armrt.backends import kernel_family
 from armrt.core.arithmetic import ceil_div, round_up
+from armrt.core.quantization import FLOAT16_DROPPED_BITS
 from armrt.core.tensor import aligned_zeros
 from armrt.lowering.matrix import PANEL, VECTOR_BYTES, Matrix, per_channel, whole_panels
 from armrt.program.builder import Builder
 from armrt.program.instructions import Routine
-from armrt.reference.precision import DROPPED_BITS, rounded_to_float16
+from armrt.reference import precision
 
 FAMILY = "gemm_float16"
 
@@ -90,10 +91,10 @@ def _widens_weights(builder: Builder, matrix: Matrix, rows: int) -> bool:
 def _fits_float16(matrix: Matrix) -> bool:
     def find() -> bool:
         first_channel = matrix.weights.read(slice(1))
-        if (first_channel.view(np.uint32) % 2**DROPPED_BITS).any():  # this settles it for most float32 weights
+        if (first_channel.view(np.uint32) % 2**FLOAT16_DROPPED_BITS).any():  # this settles it for most weights
             return False
         values = matrix.unpack().reshape(matrix.channels, -1)
-        rounded = rounded_to_float16(values)
+        rounded = precision.rounded_to_float16(values)
         return rounded is not None and np.array_equal(rounded, values)
 
     return matrix.weights.fact("fits float16", find)

@@ -13,11 +13,11 @@ import numpy as np
 
 from armrt.core.records import NamedTuple
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo
-from armrt.core.windows import Axis
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
 
 if TYPE_CHECKING:
+    from armrt.core.windows import Axis
     from armrt.ops.walk import Walk
 
 # Gives a matrix of weights back, as float32 or int8, from whatever form they are held in.
@@ -73,6 +73,8 @@ class Descriptor:
     is_rowwise = False
     # If its tensors all have one scale, the stored outputs are the same whatever that scale is.
     is_scale_invariant = False
+    # A fused recurrent cell takes [input, *states] and gives [output, *states]. The first state is the last output.
+    is_cell = False
 
     def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
         """Checks the inputs, and returns the outputs that follow from them."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from armrt.core.quantization import FLOAT16_DROPPED_BITS
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo
 
 # Smaller layers gain less than converting their inputs costs.
@@ -16,7 +17,6 @@ _LARGEST_WEIGHTS = 2.0**-32, 2.0**64
 # Shares of a channel's largest weight. Scaled, float16 holds all above the first, and multiplies all above the second.
 _LEAST_HELD = np.float32(2.0**-28)
 _LEAST_MULTIPLIED = np.float32(2.0**-16)
-DROPPED_BITS = 13  # of a float32's significand
 
 
 def smaller_weights(weights: np.ndarray, precision: str) -> TensorHandle | None:
@@ -45,8 +45,9 @@ def rounded_to_float16(matrix: np.ndarray) -> np.ndarray | None:
     if not _is_in_range(np.array([matrix.max(), -matrix.min()])):
         return None
     bits = matrix.view(np.uint32)
-    odd = (bits >> DROPPED_BITS) & 1
-    rounded = ((bits + odd + (2 ** (DROPPED_BITS - 1) - 1)) >> DROPPED_BITS << DROPPED_BITS).view(np.float32)
+    odd = (bits >> FLOAT16_DROPPED_BITS) & 1
+    nudged = bits + odd + (2 ** (FLOAT16_DROPPED_BITS - 1) - 1)
+    rounded = (nudged >> FLOAT16_DROPPED_BITS << FLOAT16_DROPPED_BITS).view(np.float32)
     sizes = np.abs(rounded)
     largest = sizes.max(axis=1, keepdims=True)
     is_alive = sizes >= _DEAD_WEIGHT

@@ -12,12 +12,12 @@ from armrt.core.tensor import TensorHandle
 from armrt.frontends.formats import parse_model
 from armrt.frontends.source import Trace, TraceRequest
 from armrt.graph.budget import Budget
-from armrt.graph.cells.nodes import describe_cell, is_cell
+from armrt.graph.cells import nodes as cell_nodes
 from armrt.graph.descriptor_cache import DescriptorCache
 from armrt.graph.emit import build_program
-from armrt.graph.ir import Loop
-from armrt.graph.passes import optimize
-from armrt.graph.passes.dead_code import remove_dead_nodes
+from armrt.graph.ir import Loop, is_cell
+from armrt.graph.optimizer import optimize
+from armrt.graph.passes import dead_code
 from armrt.graph.rewriter import Rewriter
 from armrt.ops.descriptor import Descriptor
 from armrt.program.builder import Builder
@@ -55,6 +55,7 @@ class Compiler:
         graph = trace.graph
         check_constants = functools.partial(budget.check_weights, "holding the packed weights")
         nodes = list(graph.walk())
+        cells = list(filter(is_cell, nodes))
         backend, threads, precision = self.options.backend, self.options.threads, self.options.precision
         if precision != "float32":
             lazy_import(_PRECISION).reduce_precision(graph, precision, self._smaller_layers)
@@ -67,11 +68,11 @@ class Compiler:
             outputs=tuple(value.info for value in graph.outputs),
             states={state.name: TensorHandle(state.before.info, state.initial) for state in graph.states},
             kept=trace.kept,
-            fused=[describe_cell(node) for node in nodes if is_cell(node)],
+            fused=[cell_nodes.describe_cell(cell) for cell in cells],
             loops=[node.label for node in nodes if isinstance(node.operation, Loop)],
             unrolled=trace.unrolled_loops,
             renamed_states=renamed_states,
-            could_carry=trace.has_variables or any(map(is_cell, nodes)),
+            could_carry=trace.has_variables or bool(cells),
             descriptors=[node.operation for node in nodes if not isinstance(node.operation, tuple)],
         )
 
@@ -94,7 +95,7 @@ class Compiler:
         if self.options.optimizes:
             optimize(graph, budget, descriptors)
         else:
-            remove_dead_nodes(Rewriter(graph, budget))
+            dead_code.remove_dead_nodes(Rewriter(graph, budget))
         renamed_states = carrier.carry(graph) if carrier else {}
         layers = dict.fromkeys(node.operation for node in graph.walk() if isinstance(node.operation, Descriptor))
         trace.release_weights([layer for layer in layers if layer in descriptors.new])

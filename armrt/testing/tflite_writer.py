@@ -208,7 +208,7 @@ class _Serializer(FlatBufferWriter):
         options: dict[str, Any],
         custom_options: bytes,
     ) -> int:
-        number, layout = schema.OPTIONS.get(name, (0, []))
+        number, layout = schema.options_of(name)
         assert set(options) <= {field for _, field, _, _ in layout}, f"{name} has no such option"
         fields = [(slot, *self.option(kind, options[field])) for slot, field, kind, _ in layout if field in options]
         return self.table(

@@ -238,7 +238,7 @@ def _change_option(graph, random):
     name, *_, options, custom = operator = random.choice(graph.operators)
     if custom:
         operator[-1] = overwritten(custom, random)
-    elif fields := schema.OPTIONS.get(name, (0, []))[1]:
+    elif fields := schema.options_of(name)[1]:
         _, field, kind, _ = random.choice(fields)
         candidates = {
             **schema.ENUMS,
@@ -262,7 +262,7 @@ def _change_operator(graph, random):
 
 
 def _option_kinds(name):
-    return {(field, kind) for _, field, kind, _ in schema.OPTIONS.get(name, (0, []))[1]}
+    return {(field, kind) for _, field, kind, _ in schema.options_of(name)[1]}
 
 
 def _rewire(graph, random):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from armrt.graph.budget import Budget
-from armrt.graph.passes import optimize
+from armrt.graph.optimizer import optimize
 from armrt.graph.printer import format_graph
 from armrt.ops.math.binary import Binary
 from armrt.ops.math.unary import Unary

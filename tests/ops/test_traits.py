@@ -14,9 +14,10 @@ from armrt.ops.math.reduce import Reduce
 from armrt.ops.math.select import Select
 from armrt.ops.math.unary import Unary
 from armrt.ops.movement.concatenation import Concatenation
-from armrt.ops.movement.dynamic_slicing import DynamicStridedSlice, Rule, Window
+from armrt.ops.movement.dynamic_slicing import DynamicStridedSlice
 from armrt.ops.movement.gather import Gather
 from armrt.ops.movement.pad import Pad
+from armrt.ops.movement.slicing import Window
 
 IMAGE = (1, 8, 6, 2)
 
@@ -55,6 +56,6 @@ def test_layout_rule():
 
 def test_a_slice_whose_start_is_clamped_is_no_walk():
     """It would not move evenly with a loop's counter."""
-    two_items = DynamicStridedSlice([Window(2, Rule.RANGE, 0, 0)], (2,))
+    two_items = DynamicStridedSlice([Window(2, "range", 0, 0)], (2,))
     assert two_items.as_walk_at((5,), [[-4], [3]]).offset == 1
     assert two_items.as_walk_at((5,), [[-9], [2]]) is None

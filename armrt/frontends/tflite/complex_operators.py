@@ -42,11 +42,6 @@ def complex_input(call: Call, index: int) -> Complex:
     return value
 
 
-def has_complex_tensor(call: Call) -> bool:
-    indices = *call.operator.inputs, *call.operator.outputs
-    return any(index >= 0 and call.tensors[index].type == "complex64" for index in indices)
-
-
 def lower_with_complex(call: Call, lower_real: Callable[[Call], Any]) -> Any:
     """Lowers an operator of ALSO_COMPLEX that has a complex input or output."""
     if call.name == "CAST":

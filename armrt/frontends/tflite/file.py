@@ -12,8 +12,8 @@ from armrt.core.quantization import integer_range
 from armrt.core.records import NamedTuple
 from armrt.core.tensor import DataType, TensorInfo
 from armrt.frontends.buffers import Buffer, Content
+from armrt.frontends.tflite import sparsity as sparse
 from armrt.frontends.tflite.schema import DATA_TYPES
-from armrt.frontends.tflite.sparsity import Sparsity, positions
 
 _SMALLEST_FLOAT = 2.0**-126
 SMALLEST_SCALE = np.float32(_SMALLEST_FLOAT)
@@ -22,7 +22,7 @@ SMALLEST_SCALE = np.float32(_SMALLEST_FLOAT)
 class FileTensor:
     __slots__ = (
         *("index", "name", "type", "shape", "shape_signature", "scales", "zero_points", "quantized_dimension"),
-        *("is_variable", "sparsity", "buffer", "_description"),
+        *("is_variable", "sparsity", "buffer", "is_stored", "_description"),
     )
 
     def __init__(
@@ -36,7 +36,7 @@ class FileTensor:
         zero_points: np.ndarray,
         quantized_dimension: int,
         is_variable: bool,
-        sparsity: Sparsity | None,
+        sparsity: sparse.Sparsity | None,
         buffer: Buffer,
     ) -> None:
         self.index, self.name = index, name
@@ -46,6 +46,7 @@ class FileTensor:
         self.scales, self.zero_points, self.quantized_dimension = scales, zero_points, quantized_dimension
         self.is_variable, self.sparsity = is_variable, sparsity
         self.buffer = buffer  # the bytes of a constant, else empty
+        self.is_stored = bool(buffer.size or sparsity)
         self._description: tuple[TensorInfo, bool] | None = None
 
     def __str__(self) -> str:
@@ -63,10 +64,6 @@ class FileTensor:
         Such a tensor is refused only by an operator that needs its real values and cannot work them out.
         """
         return self.scales.size > 0 and self.type in DATA_TYPES and (self._description or self._describe())[1]
-
-    @property
-    def is_stored(self) -> bool:
-        return bool(self.buffer.size or self.sparsity)
 
     @property
     def channel_axis(self) -> int:
@@ -92,9 +89,9 @@ class FileTensor:
     def unscaled_info(self) -> TensorInfo:
         """The type with a scale of 1, and with the zero point if there is one that the type can store."""
         dtype = self._data_type()
-        is_usable = dtype.is_quantized and self.scales.size and self._has_one_zero_point(dtype)
+        zero_point = self._one_zero_point(dtype) if dtype.is_quantized and self.scales.size else None
         try:
-            return TensorInfo(self.shape, dtype, zero_point=self._first_zero_point() if is_usable else 0)
+            return TensorInfo(self.shape, dtype, 1.0, zero_point or 0)
         except ValueError as error:
             raise ModelError(f"{self}: {error}") from None
 
@@ -104,8 +101,9 @@ class FileTensor:
         Only a constant may have a scale for each channel. Only a tensor that is read may have a scale of 0, which
         becomes the smallest there is: converters give that to a channel of zeros.
         """
-        dtype, scales, zero_point = self._data_type(), self.scales, self._first_zero_point()
-        if not self._has_one_zero_point(dtype):
+        dtype, scales = self._data_type(), self.scales
+        zero_point = self._one_zero_point(dtype)
+        if zero_point is None:
             low, high = self.zero_points.min(), self.zero_points.max()
             found = low if low == high else f"{low} to {high}"
             raise ModelError(f"{self}: the zero point is {found}; expected one value that fits {self.type}")
@@ -127,7 +125,7 @@ class FileTensor:
         """Works out `info` and `is_irregular`, once."""
         dtype = self._data_type()
         # No operator reads a bias's scales for each channel, and as a tuple they would be eight times its size.
-        is_bias = dtype.numpy.kind == "i" and self.is_stored and self.scales.size == 1
+        is_bias = self.is_stored and self.scales.size == 1 and dtype.numpy.kind == "i"
         if not (self.scales.size and (dtype.is_quantized or is_bias)):
             self._description = self.unscaled_info(), False
             return self._description
@@ -142,18 +140,17 @@ class FileTensor:
             raise ModelError(f"{self} has type {self.type}; expected one of {', '.join(DATA_TYPES)}")
         return DATA_TYPES[self.type]
 
-    def _first_zero_point(self) -> int:
-        return self.zero_points.item(0) if self.zero_points.size else 0
-
-    def _has_one_zero_point(self, dtype: DataType) -> bool:
-        """Whether all channels share a zero point that `dtype` can store."""
-        zero_point, (lowest, highest) = self._first_zero_point(), integer_range(dtype.numpy)
-        is_shared = self.zero_points.size <= 1 or not np.count_nonzero(self.zero_points != zero_point)
-        return is_shared and lowest <= zero_point <= highest
+    def _one_zero_point(self, dtype: DataType) -> int | None:
+        """The zero point, if all channels share one that `dtype` can store."""
+        zero_points = self.zero_points
+        first = zero_points.item(0) if zero_points.size else 0
+        lowest, highest = integer_range(dtype.numpy)
+        is_shared = zero_points.size <= 1 or not np.count_nonzero(zero_points != first)
+        return first if is_shared and lowest <= first <= highest else None
 
     def _sparse_positions(self) -> np.ndarray | None:
         try:
-            return None if self.sparsity is None else positions(self.sparsity, self.shape)
+            return None if self.sparsity is None else sparse.positions(self.sparsity, self.shape)
         except ValueError as error:
             raise ModelError(f"{self} is sparse, and {error}") from None
 

@@ -11,16 +11,14 @@ from armrt.core import limits
 from armrt.core.errors import ModelError
 from armrt.frontends.buffers import Buffer, Content
 from armrt.frontends.foreign import describe_foreign
-from armrt.frontends.tflite import schema
+from armrt.frontends.tflite import schema, sparsity
 from armrt.frontends.tflite.file import File, FileTensor, Operator, Signature, Subgraph
 from armrt.frontends.tflite.flatbuffer import array_in, root_table
-from armrt.frontends.tflite.sparsity import Level, Sparsity
 
 if TYPE_CHECKING:
     from armrt._runner import FlatTable
 
 _FLOAT32, _INT64 = np.dtype("<f4"), np.dtype("<i8")
-_SPARSE_INDEX_TYPES: dict[int, np.dtype] = {1: np.dtype("<i4"), 2: np.dtype("<u2"), 3: np.dtype("u1")}
 _NO_SCALES, _NO_ZERO_POINTS = np.zeros(0, _FLOAT32), np.zeros(0, _INT64)
 _TABLE_INPUTS = {"GATHER": 0, "EMBEDDING_LOOKUP": 1}
 _LONGEST_UNUSED_SHAPE = 64
@@ -95,8 +93,12 @@ def _table_spans(model: FlatTable, codes: list[tuple[str, int]], spans: list[tup
 def _checked(indices: tuple[int, ...], owner: str, kind: str, count: int, lowest: int = 0) -> tuple[int, ...]:
     for index in indices:
         if not lowest <= index < count:
-            raise ModelError(f"{owner} names {kind} {index}; expected one below {count}")
+            raise _bad_index(owner, kind, index, count)
     return indices
+
+
+def _bad_index(owner: str, kind: str, index: int, count: int) -> ModelError:
+    return ModelError(f"{owner} names {kind} {index}; expected one below {count}")
 
 
 def _read_subgraph(subgraph: FlatTable, codes: list[tuple[str, int]], buffers: list[Buffer | None]) -> Subgraph:
@@ -119,25 +121,32 @@ def _read_tensor(index: int, tensor: FlatTable, buffers: list[Buffer | None], is
     highest_rank = limits.RANK if is_used else _LONGEST_UNUSED_SHAPE
     if len(shape) > highest_rank:
         raise ModelError(f"tensor {index} has {len(shape)} dimensions; the limit is {highest_rank}")
-    (buffer,) = _checked((tensor.scalar(2),), f"tensor {index}", "buffer", len(buffers))
-    if buffers[buffer] is None and is_used:
+    buffer_number = tensor.scalar(2)
+    if not 0 <= buffer_number < len(buffers):
+        raise _bad_index(f"tensor {index}", "buffer", buffer_number, len(buffers))
+    buffer = buffers[buffer_number]
+    if buffer is None and is_used:
         raise ModelError(f"the model is cut short or damaged: the values of tensor {index} lie past its end")
-    quantization, sparsity = tensor.table(4), tensor.table(6)
     type_name = schema.TENSOR_TYPES[number] if number < len(schema.TENSOR_TYPES) else f"type {number}"
-    if quantization and quantization.scalar(4, "byte"):
-        type_name = f"block-quantised {type_name}"
+    scales, zero_points, quantized_dimension = _NO_SCALES, _NO_ZERO_POINTS, 0
+    if quantization := tensor.table(4):
+        scales, zero_points = array_in(quantization, 2, _FLOAT32), _zero_points(quantization.raw(3, _INT64.itemsize))
+        quantized_dimension = quantization.scalar(6)
+        if quantization.scalar(4, "byte"):
+            type_name = f"block-quantised {type_name}"
+    sparse = tensor.table(6)
     return FileTensor(
-        index=index,
-        name=tensor.text(3),
-        type=type_name,
-        shape=shape,
-        shape_signature=shape_signature if len(shape_signature) == len(shape) else shape,
-        scales=array_in(quantization, 2, _FLOAT32) if quantization else _NO_SCALES,
-        zero_points=_zero_points(quantization.raw(3, _INT64.itemsize)) if quantization else _NO_ZERO_POINTS,
-        quantized_dimension=quantization.scalar(6) if quantization else 0,
-        is_variable=tensor.scalar(5, "bool", False),
-        sparsity=_read_sparsity(sparsity) if sparsity else None,
-        buffer=buffers[buffer] or Buffer(b""),
+        index,
+        tensor.text(3),
+        type_name,
+        shape,
+        shape_signature if len(shape_signature) == len(shape) else shape,
+        scales,
+        zero_points,
+        quantized_dimension,
+        tensor.scalar(5, "bool", False),
+        sparsity.read_sparsity(sparse) if sparse else None,
+        buffer or Buffer(b""),
     )
 
 
@@ -149,42 +158,28 @@ def _zero_points(raw: bytes) -> np.ndarray:
     return np.frombuffer(raw, _INT64)
 
 
-def _read_sparsity(sparsity: FlatTable) -> Sparsity:
-    def numbers(level: FlatTable, slot: int) -> np.ndarray:
-        holder, kind = level.table(slot + 1), level.scalar(slot, "byte")
-        if not holder or kind not in _SPARSE_INDEX_TYPES:
-            raise ModelError("the model is damaged: a compressed axis of a sparse tensor has no indices")
-        return array_in(holder, 0, _SPARSE_INDEX_TYPES[kind])
-
-    levels = []
-    for level in sparsity.tables(2, "axes in a sparse tensor", 2 * limits.RANK):
-        dense_size, is_compressed = level.scalar(1), level.scalar(0, "byte")
-        levels.append(Level(dense_size, numbers(level, 2), numbers(level, 4)) if is_compressed else Level(dense_size))
-    return Sparsity(sparsity.ints(0), sparsity.ints(1), levels)
-
-
 def _read_operator(position: int, operator: FlatTable, codes: list[tuple[str, int]], tensor_count: int) -> Operator:
-    (code,) = _checked((operator.scalar(0),), f"operator {position}", "operator code", len(codes))
+    code = operator.scalar(0)
+    if not 0 <= code < len(codes):
+        raise _bad_index(f"operator {position}", "operator code", code, len(codes))
     name, version = codes[code]
     owner = f"operator {position} ({name})"
+    inputs = _checked(operator.ints(1), owner, "tensor", tensor_count, -1)
+    outputs = _checked(operator.ints(2), owner, "tensor", tensor_count)
     intermediates = operator.ints(8)  # only an int8 LSTM needs them, and it checks that they are there
-    return Operator(
-        position=position,
-        name=name,
-        version=version,
-        inputs=_checked(operator.ints(1), owner, "tensor", tensor_count, lowest=-1),
-        outputs=_checked(operator.ints(2), owner, "tensor", tensor_count),
-        intermediates=intermediates if all(0 <= index < tensor_count for index in intermediates) else (),
-        options=_read_options(owner, name, operator),
-        custom_options=operator.raw(5),
-    )
+    if intermediates and not all(0 <= index < tensor_count for index in intermediates):
+        intermediates = ()
+    options = _read_options(owner, name, operator)
+    return Operator(position, name, version, inputs, outputs, intermediates, options, operator.raw(5))
 
 
 def _read_options(owner: str, name: str, operator: FlatTable) -> SimpleNamespace:
     """Every field of the operator's options, with the schema's default where the file has none."""
-    number, fields = schema.OPTIONS.get(name, (0, []))
+    number, fields = schema.options_of(name)
+    if not fields:
+        return SimpleNamespace()
     union = schema.options_slot(number)
-    has_options = fields and operator.scalar(union, "byte") == number % schema.SECOND_UNION
+    has_options = operator.scalar(union, "byte") == number % schema.SECOND_UNION
     options = operator.table(union + 1) if has_options else None
     values: dict[str, Any] = {}
     for slot, field, kind, default in fields:

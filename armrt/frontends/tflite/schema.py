@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from armrt.core.tensor import DataType
 
 OPERATORS = """
@@ -157,15 +159,18 @@ def options_slot(number: int) -> int:
     return 3 if number < SECOND_UNION else 11
 
 
-def _fields(layout: str) -> list[tuple[int, str, str, int]]:
+_TABLE_OF = {name: (number, layout) for names, number, layout in _OPTION_TABLES for name in names.split()}
+SUBGRAPH_CALLERS = {name for name, (_, layout) in _TABLE_OF.items() if "subgraph_index" in layout}
+
+
+@functools.lru_cache(maxsize=len(OPERATORS))
+def options_of(operator: str) -> tuple[int, list[tuple[int, str, str, int]]]:
+    """The number of its options table, and (slot, name, kind, default) for each field. 0 and none if it has none."""
+    number, layout = _TABLE_OF.get(operator, (0, ""))
     fields = []
     for slot, field in enumerate(layout.split()):
         name, _, rest = field.partition(":")
         kind, _, default = rest.partition("=")
         if name != "-":
             fields.append((slot, name, kind or (name if name in ENUMS else "int"), int(default or 0)))
-    return fields
-
-
-# For each operator with options: its table's number, and (slot, name, kind, default) for each field.
-OPTIONS = {name: (number, _fields(layout)) for names, number, layout in _OPTION_TABLES for name in names.split()}
+    return number, fields

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from armrt.core import limits
+from armrt.core.errors import ModelError
 from armrt.core.records import NamedTuple
+from armrt.frontends.tflite.flatbuffer import array_in
+
+if TYPE_CHECKING:
+    from armrt._runner import FlatTable
+
+_INDEX_TYPES: dict[int, np.dtype] = {1: np.dtype("<i4"), 2: np.dtype("<u2"), 3: np.dtype("u1")}
 
 
 class Level(NamedTuple):
@@ -23,6 +32,20 @@ class Sparsity(NamedTuple):
     order: tuple[int, ...]
     block_axes: tuple[int, ...]
     levels: list[Level]
+
+
+def read_sparsity(sparsity: FlatTable) -> Sparsity:
+    def numbers(level: FlatTable, slot: int) -> np.ndarray:
+        holder, kind = level.table(slot + 1), level.scalar(slot, "byte")
+        if not holder or kind not in _INDEX_TYPES:
+            raise ModelError("the model is damaged: a compressed axis of a sparse tensor has no indices")
+        return array_in(holder, 0, _INDEX_TYPES[kind])
+
+    levels = []
+    for level in sparsity.tables(2, "axes in a sparse tensor", 2 * limits.RANK):
+        dense_size, is_compressed = level.scalar(1), level.scalar(0, "byte")
+        levels.append(Level(dense_size, numbers(level, 2), numbers(level, 4)) if is_compressed else Level(dense_size))
+    return Sparsity(sparsity.ints(0), sparsity.ints(1), levels)
 
 
 def positions(sparsity: Sparsity, shape: tuple[int, ...]) -> np.ndarray:

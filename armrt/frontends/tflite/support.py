@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from armrt.core.errors import ModelError
-from armrt.frontends.tflite.complex_operators import ALSO_COMPLEX, TAKE_COMPLEX
-from armrt.frontends.tflite.file import File, Operator, Subgraph
+from armrt.frontends.tflite import complex_operators
+from armrt.frontends.tflite.file import File
 from armrt.frontends.tflite.nesting import reachable_subgraphs
 from armrt.frontends.tflite.operators import entry_of
 from armrt.frontends.tflite.schema import DATA_TYPES, HANDLE_TYPES, OPERATORS
@@ -19,11 +20,16 @@ def check_supported(file: File, roots: Iterable[int]) -> None:
     problems: dict[str, None] = {}
     for index in reachable_subgraphs(file, roots):
         subgraph = file.subgraphs[index]
+        types = {tensor.index: tensor.type for tensor in subgraph.tensors}
+        kinds: dict[tuple[Any, ...], None] = {}  # most operators repeat an earlier one's name, version and types
         for operator in subgraph.operators:
             if operator.name in _ACCELERATORS:
                 device = _ACCELERATORS[operator.name]
                 raise ModelError(f"this model was compiled for the {device}; use the .tflite that it was compiled from")
-            problems.update(dict.fromkeys(_problems(subgraph, operator)))
+            inputs, outputs = tuple(map(types.get, operator.inputs)), tuple(map(types.get, operator.outputs))
+            kinds[operator.name, operator.version, inputs, outputs] = None
+        for kind in kinds:
+            problems.update(dict.fromkeys(_problems(*kind)))
         for tensor in (subgraph.tensors[k] for k in (*subgraph.inputs, *subgraph.outputs)):
             if tensor.type not in (*DATA_TYPES, *HANDLE_TYPES):
                 problems[f"an input or output of type {tensor.type}"] = None
@@ -36,24 +42,26 @@ def has_unknown_custom_operator(file: File) -> bool:
     return any(name not in OPERATORS and entry_of(name) is None for name in names)
 
 
-def _problems(subgraph: Subgraph, operator: Operator) -> Iterable[str]:
-    name, entry = operator.name, entry_of(operator.name)
+def _problems(name: str, version: int, inputs: tuple[str | None, ...], outputs: tuple[str, ...]) -> Iterable[str]:
+    """`inputs` and `outputs` are the tensors' types, with None for an input that is left out."""
+    entry = entry_of(name)
     if entry is None:
         is_custom = name not in OPERATORS and not name.startswith(("Flex", "builtin "))
         yield f"the custom operator {name!r}" if is_custom else f"the operator {name}"
         return
-    if not 1 <= operator.version <= entry.version:
-        yield f"{name} version {operator.version} (versions up to {entry.version} run)"
+    if not 1 <= version <= entry.version:
+        yield f"{name} version {version} (versions up to {entry.version} run)"
     fewest, most = entry.inputs
-    types = (*entry.types, "complex64") if name in ALSO_COMPLEX else entry.types
-    if len(operator.inputs) < fewest or (most is not None and len(operator.inputs) > most):
-        yield f"{name} with {len(operator.inputs)} inputs"
-    elif -1 in operator.inputs[: None if most is None else fewest]:
+    if len(inputs) < fewest or (most is not None and len(inputs) > most):
+        yield f"{name} with {len(inputs)} inputs"
+    elif None in inputs[: None if most is None else fewest]:
         yield f"{name} with a required input left out"
-    elif entry.types and (found := subgraph.tensors[operator.inputs[entry.typed_input]].type) not in types:
-        yield f"{name} on {found} (it runs on {', '.join(entry.types)})"
-        return
+    elif entry.types:
+        found = inputs[entry.typed_input]
+        if found not in entry.types and not (found == "complex64" and name in complex_operators.ALSO_COMPLEX):
+            yield f"{name} on {found} (it runs on {', '.join(entry.types)})"
+            return
     accepted = (*DATA_TYPES, *HANDLE_TYPES) if entry.takes_handles else DATA_TYPES
-    for tensor in (subgraph.tensors[index] for index in (*operator.inputs, *operator.outputs) if index >= 0):
-        if tensor.type not in accepted and not (tensor.type == "complex64" and name in TAKE_COMPLEX):
-            yield f"{name} with a tensor of type {tensor.type}"
+    for found in filter(None, (*inputs, *outputs)):
+        if found not in accepted and not (found == "complex64" and name in complex_operators.TAKE_COMPLEX):
+            yield f"{name} with a tensor of type {found}"

@@ -7,17 +7,10 @@ from typing import Any
 
 from armrt.core.errors import ModelError
 from armrt.core.lazy import lazy_import
+from armrt.frontends.tflite import complex_operators, open_slice, variables
 from armrt.frontends.tflite.call import Call
-from armrt.frontends.tflite.complex_operators import (
-    ALSO_COMPLEX,
-    complex_constant,
-    has_complex_tensor,
-    lower_with_complex,
-)
 from armrt.frontends.tflite.file import File, FileTensor, Operator
-from armrt.frontends.tflite.open_slice import OpenSlice
 from armrt.frontends.tflite.operators import entry_of
-from armrt.frontends.tflite.variables import tensor_variable
 from armrt.frontends.tracing.context import TraceContext
 from armrt.graph.deferred import FEWEST_DEFERRED_BYTES
 from armrt.graph.ir import Graph, Value
@@ -74,12 +67,14 @@ class Tracer:
         inputs = [None if index < 0 else frame.read(index, entry.takes_handles) for index in operator.inputs]
         call = Call(self, operator, frame.tensors, inputs)
         call.settle_quantization(entry.as_stored)
-        if operator.name in ALSO_COMPLEX and has_complex_tensor(call):
-            return lower_with_complex(call, entry.lower)
-        if OpenSlice in map(type, inputs):
+        if frame.has_complex_tensor(operator) and operator.name in complex_operators.ALSO_COMPLEX:
+            return complex_operators.lower_with_complex(call, entry.lower)
+        if frame.has_open_slices and open_slice.OpenSlice in map(type, inputs):
             return lazy_import("armrt.frontends.tflite.list_updates").lower_list_update(call)
-        if operator.name == "SLICE" and self.context.is_nested and OpenSlice(*call.inputs).has_computed_size:
-            return OpenSlice(*call.inputs)
+        if operator.name == "SLICE" and self.context.is_nested:
+            unlowered = open_slice.OpenSlice(*call.inputs)
+            if unlowered.has_computed_size:
+                return unlowered
         return entry.lower(call)
 
 
@@ -90,7 +85,12 @@ class _Frame:
         self._context, self._number, self._constants = context, number, constants
         self._subgraph = file.subgraphs[number]
         self.tensors = self._subgraph.tensors
+        self.has_open_slices = False
+        self._complex = {tensor.index for tensor in self.tensors if tensor.type == "complex64"}
         self._values: dict[int, Any] = {}
+
+    def has_complex_tensor(self, operator: Operator) -> bool:
+        return not self._complex.isdisjoint(operator.inputs + operator.outputs)
 
     def write_inputs(self, arguments: Sequence[Any]) -> None:
         inputs = self._subgraph.inputs
@@ -111,7 +111,7 @@ class _Frame:
     def outputs(self) -> list[Any]:
         results = [self.read(index) for index in self._subgraph.outputs]
         for result in results:
-            if isinstance(result, OpenSlice):
+            if self.has_open_slices and isinstance(result, open_slice.OpenSlice):
                 raise result.error()
         return results
 
@@ -120,10 +120,10 @@ class _Frame:
             return self._values[index]
         tensor = self.tensors[index]
         if tensor.is_variable:
-            variable = tensor_variable(self._number, index)
+            variable = variables.tensor_variable(self._number, index)
             return variable if keeps_handles else self._context.read_or_zero(variable, tensor.info)
         if tensor.type == "complex64" and tensor.is_stored:
-            return self._values.setdefault(index, complex_constant(self._context.editor, tensor))
+            return self._values.setdefault(index, complex_operators.complex_constant(self._context.editor, tensor))
         if tensor not in self._constants:
             self._constants[tensor] = self._read_constant(tensor)
         self._values[index] = self._constants[tensor]
@@ -140,11 +140,14 @@ class _Frame:
         if index in self._values:
             raise ModelError(f"{tensor} is written twice")
         if isinstance(result, Value):
-            if tensor.info.dtype.numpy != result.info.dtype.numpy:
-                raise ModelError(f"{tensor} has type {tensor.type}; expected {result.info.dtype.numpy}")
-            if result.info is not tensor.info and result.info.axis is None:
-                result = self._context.editor.view(result, result.shape, like=tensor.info)
-        elif not isinstance(result, OpenSlice) and tensor.type != _HANDLE_TYPES[type(result).__name__]:
+            declared, found = tensor.info, result.info
+            if declared.dtype.numpy != found.dtype.numpy:
+                raise ModelError(f"{tensor} has type {tensor.type}; expected {found.dtype.numpy}")
+            if found is not declared and found.axis is None:
+                result = self._context.editor.view(result, found.shape, like=declared)
+        elif type(result).__name__ == "OpenSlice":
+            self.has_open_slices = True
+        elif tensor.type != _HANDLE_TYPES[type(result).__name__]:
             raise ModelError(f"{tensor} has type {tensor.type}; expected {_HANDLE_TYPES[type(result).__name__]}")
         self._values[index] = result
 

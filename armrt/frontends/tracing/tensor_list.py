@@ -8,9 +8,9 @@ from armrt.core.records import NamedTuple
 from armrt.core.tensor import TensorInfo
 from armrt.frontends.tracing.node_builder import NodeBuilder
 from armrt.graph.ir import Value
+from armrt.ops.movement import set_item
 from armrt.ops.movement.concatenation import Concatenation
 from armrt.ops.movement.gather import Gather
-from armrt.ops.movement.set_item import SetItem
 
 
 class TensorList(NamedTuple):
@@ -28,7 +28,7 @@ class TensorList(NamedTuple):
         if self.length == 1 and is_first:
             return TensorList(1, builder.view(item, (1, *item.shape)))
         items = self.stacked(builder, item.info, item.shape)
-        return TensorList(self.length, builder.apply(SetItem(), items, item, position))
+        return TensorList(self.length, builder.apply(set_item.SetItem(), items, item, position))
 
     def appended(self, builder: NodeBuilder, item: Value) -> TensorList:
         items, last = self.stacked(builder, item.info, item.shape), builder.view(item, (1, *item.shape))

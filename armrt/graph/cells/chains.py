@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from armrt.graph.cells.nodes import cell_of, is_cell
-from armrt.graph.ir import Node, Value
+from armrt.graph.cells.nodes import cell_of
+from armrt.graph.ir import Node, Value, is_cell
 from armrt.graph.rewriter import Rewriter
 from armrt.graph.submatrix import Submatrix, SubmatrixFinder
 from armrt.ops.movement.strided import Strided

@@ -10,7 +10,7 @@ from typing import Any
 from armrt.core.tensor import as_handle
 from armrt.graph.cells.algebra import Algebra, Sum
 from armrt.graph.cells.gates import Gate, Match, is_hybrid, matrices, reading_like, readings
-from armrt.graph.cells.nodes import is_cell
+from armrt.graph.ir import is_cell
 from armrt.graph.submatrix import Submatrix
 from armrt.ops.recurrent.lstm import Lstm
 

@@ -6,11 +6,6 @@ from armrt.graph.ir import Node
 from armrt.ops.recurrent.cell import RecurrentDescriptor
 
 
-def is_cell(node: Node | None) -> bool:
-    """A cell takes [input, *states] and gives [output, *states]. The first state is the last output."""
-    return node is not None and isinstance(node.operation, RecurrentDescriptor)
-
-
 def cell_of(node: Node) -> RecurrentDescriptor:
     return node.operation_as(RecurrentDescriptor)
 

@@ -8,8 +8,7 @@ from __future__ import annotations
 from armrt.core.tensor import as_handle
 from armrt.graph.cells.algebra import Algebra
 from armrt.graph.cells.fusion import recognise_cells
-from armrt.graph.cells.nodes import is_cell
-from armrt.graph.ir import Graph, Loop, Node, Value
+from armrt.graph.ir import Graph, Loop, Node, Value, is_cell
 from armrt.graph.rewriter import Rewriter
 from armrt.graph.submatrix import Submatrix
 from armrt.ops.layers.convolution import FullyConnected
@@ -18,8 +17,6 @@ from armrt.ops.movement.transpose import Transpose
 
 
 def sink_projections(rewriter: Rewriter) -> None:
-    if not any(isinstance(node.operation, Loop) for node in rewriter.graph.nodes):
-        return
     algebra = Algebra(rewriter)
     rewriter.visit(lambda node: _sink(algebra, node) if isinstance(node.operation, Loop) else None)
     rewriter.finish()

@@ -14,11 +14,10 @@ def remove_dead_nodes(rewriter: Rewriter) -> None:
 def prune_loops(rewriter: Rewriter) -> None:
     """Drops the loop variables that nothing needs, such as the list of every step when only the last is used."""
     graph = rewriter.graph
-    if any(isinstance(node.operation, Loop) for node in graph.nodes):
-        remove_dead_nodes(Rewriter(graph))
-        read = set(graph.reader_counts())
-        rewriter.visit(lambda node: _pruned(rewriter, node, read) if isinstance(node.operation, Loop) else None)
-        rewriter.finish()
+    remove_dead_nodes(Rewriter(graph))
+    read = set(graph.reader_counts())
+    rewriter.visit(lambda node: _pruned(rewriter, node, read) if isinstance(node.operation, Loop) else None)
+    rewriter.finish()
 
 
 def _pruned(rewriter: Rewriter, loop: Node, read: set[Value]) -> list[Value] | None:

@@ -8,9 +8,9 @@ import numpy as np
 
 from armrt.core import limits
 from armrt.graph.affine import Affine, AffineAnalysis
-from armrt.graph.cells.nodes import cell_of, is_cell
+from armrt.graph.cells.nodes import cell_of
 from armrt.graph.emit import too_many_iterations
-from armrt.graph.ir import Branch, Loop, Node, Value, View
+from armrt.graph.ir import Branch, Loop, Node, Value, View, is_cell
 from armrt.graph.passes.trip_count import count_iterations, find_counters
 from armrt.graph.rewriter import Rewriter
 from armrt.graph.time_steps import is_stepwise

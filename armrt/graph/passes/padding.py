@@ -9,8 +9,6 @@ from armrt.ops.movement.pad import Pad
 
 
 def fold_padding(rewriter: Rewriter) -> None:
-    if not any(isinstance(node.operation, Pad) for node in rewriter.graph.nodes):
-        return
     rewriter.visit(lambda node: _folded(rewriter, node) if isinstance(node.operation, Descriptor) else None)
     rewriter.finish()
 

@@ -15,10 +15,9 @@ import numpy as np
 from armrt.core.errors import ModelError
 from armrt.core.stream_timing import Finding, OutputTiming, Schedule, Timing, without_steps
 from armrt.graph.budget import Budget
-from armrt.graph.cells.nodes import is_cell
 from armrt.graph.descriptor_cache import DescriptorCache
 from armrt.graph.editor import Editor
-from armrt.graph.ir import Branch, Graph, Loop, Node, State, Value, View, inner_graphs
+from armrt.graph.ir import Branch, Graph, Loop, Node, State, Value, View, inner_graphs, is_cell
 from armrt.graph.passes.dead_code import remove_dead_nodes
 from armrt.graph.rewriter import Rewriter
 from armrt.graph.streaming import dilation, unrolled

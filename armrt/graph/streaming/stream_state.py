@@ -10,9 +10,9 @@ from armrt import _runner
 from armrt.core.errors import ModelError
 from armrt.graph.budget import Budget
 from armrt.graph.cells.chains import find_chains
-from armrt.graph.cells.nodes import cell_of, is_cell, time_step_count
+from armrt.graph.cells.nodes import cell_of, time_step_count
 from armrt.graph.editor import Editor
-from armrt.graph.ir import Graph, Loop, Node, State, Value
+from armrt.graph.ir import Graph, Loop, Node, State, Value, is_cell
 from armrt.graph.rewriter import Rewriter
 from armrt.graph.streaming.chunk import unused_name
 from armrt.ops.math.convert import Quantize

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armrt.lowering import float16
 from armrt.lowering.convolution import winograd
 from armrt.lowering.convolution.epilogue import Epilogue
 from armrt.lowering.convolution.inputs import prepared_input
 from armrt.lowering.convolution.product import Grid, Placement, add_product
-from armrt.lowering.float16 import arithmetic_pays
 from armrt.lowering.matrix import VECTOR_BYTES, Matrix
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
@@ -53,7 +53,7 @@ def add_convolution(
     matrices = _group_matrices(weights, groups, 1 if is_gathered else len(run_offsets))
     is_dense = groups == 1 and (*stride, *dilation) == (1, 1, 1, 1)
     is_winograd = is_dense and matrices[0].is_float and winograd.winograd_pays(weights, target)
-    if is_winograd and not arithmetic_pays(builder, matrices[0], narrowing_cost=depth):
+    if is_winograd and not float16.arithmetic_pays(builder, matrices[0], narrowing_cost=depth):
         winograd.add_winograd(builder, weights, matrices[0], run_offsets, epilogue, source, target)
         return
     prepared = prepared_input(builder, source, matrices, epilogue.weight_zero, is_gathered)

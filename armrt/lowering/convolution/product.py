@@ -11,9 +11,9 @@ import numpy as np
 from armrt.backends import kernel_family
 from armrt.core.arithmetic import ceil_div, round_up
 from armrt.core.records import NamedTuple
+from armrt.lowering import float16
 from armrt.lowering.convolution.epilogue import Epilogue
 from armrt.lowering.convolution.inputs import PreparedInput, narrowed_input
-from armrt.lowering.float16 import arithmetic_params, arithmetic_pays, float_product_params
 from armrt.lowering.matrix import PANEL, VECTOR_BYTES, Matrix, per_channel
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
@@ -59,7 +59,7 @@ def add_product(
 
     If there are several but the matrix has one, they are gathered first. Each must then be shorter than a vector.
     """
-    is_narrowed = _narrows_images(builder, matrix, source, placement)
+    is_narrowed = matrix.is_float and _narrows_images(builder, matrix, source, placement)
     if is_narrowed:
         source = narrowed_input(builder, source.values)
         placement = placement._replace(reads=placement.reads._replace(image=source.image_stride))
@@ -76,9 +76,9 @@ def add_product(
     matrix_offsets = [0] if is_gathered else byte_offsets
     fields = _epilogue_fields(matrix, epilogue)
     if is_narrowed:
-        struct = arithmetic_params(builder, matrix, "narrowed_floats", matrix_offsets, **fields)
+        struct = float16.arithmetic_params(builder, matrix, "narrowed_floats", matrix_offsets, **fields)
     elif matrix.is_float:
-        struct = float_product_params(builder, matrix, pixels, "floats", matrix_offsets, **fields)
+        struct = float16.float_product_params(builder, matrix, pixels, "floats", matrix_offsets, **fields)
     else:
         struct = matrix.params(builder.backend, "floats" if epilogue.is_float else "bytes", matrix_offsets, **fields)
     params = {
@@ -111,7 +111,9 @@ def _narrows_images(builder: Builder, matrix: Matrix, source: PreparedInput, pla
     has_windows = matrix.runs > 1 or values_per_pixel < matrix.depth
     # A dense layer's rows are independent, so they never share a scale.
     has_short_pixels = len(source.values.info.shape) == 4 and values_per_pixel < _FEWEST_NARROWED_ALONE
-    return (has_windows or has_short_pixels) and arithmetic_pays(builder, matrix, narrowing_cost=values_per_pixel)
+    if not (has_windows or has_short_pixels):
+        return False
+    return float16.arithmetic_pays(builder, matrix, narrowing_cost=values_per_pixel)
 
 
 def _runs(offsets: Sequence[int], row_bytes: int) -> dict[str, Any]:

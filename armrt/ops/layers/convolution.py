@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from armrt.core import windows
 from armrt.core.arguments import integers
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo, as_handle
-from armrt.core.windows import Axis, checked_padding, convolution_axes
 from armrt.lowering.convolution import int16
 from armrt.lowering.convolution.direct import add_convolution, add_dense
 from armrt.lowering.matrix import Matrix
@@ -79,15 +79,15 @@ class SlidingDescriptor(WeightedDescriptor):
 
     def _take_window(self, stride: Any, padding: Any, dilation: Any) -> None:
         self.stride = integers("stride", stride, 2, 1)
-        self.padding = checked_padding(padding, 2)
+        self.padding = windows.checked_padding(padding, 2)
         self.dilation = integers("dilation", dilation, 2, 1)
 
     def _arguments(self) -> dict[str, Any]:
         return {**_layer_arguments(self), "stride": self.stride, "padding": self.padding, "dilation": self.dilation}
 
-    def _axes(self, source: TensorInfo) -> list[Axis]:
+    def _axes(self, source: TensorInfo) -> list[windows.Axis]:
         kernel = self.weights_info.shape[1:3]
-        return convolution_axes(source.shape[1:3], kernel, self.stride, self.dilation, self.padding)
+        return windows.convolution_axes(source.shape[1:3], kernel, self.stride, self.dilation, self.padding)
 
     def _check_channels(self, shape: tuple[int, ...]) -> None:
         raise NotImplementedError

@@ -14,7 +14,7 @@ from armrt.core.quantization import integer_range
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo, as_handle, stored_values, warn_if_scale_is_missing
 from armrt.lowering.convolution.epilogue import Epilogue
 from armrt.ops.descriptor import Descriptor, Remake, WeightBlock
-from armrt.ops.movement.pad import Pad
+from armrt.ops.movement import pad
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
 from armrt.reference import convolution as reference
@@ -69,7 +69,7 @@ def padded_images(builder: Builder, source: Tensor, pads: Sequence[tuple[int, in
     """NHWC images with real zeros (before, after) their height and their width."""
     if not any(before or after for before, after in pads):
         return source
-    return Pad([(0, 0), *pads, (0, 0)], source.info.zero_point).apply(builder, source)
+    return pad.Pad([(0, 0), *pads, (0, 0)], source.info.zero_point).apply(builder, source)
 
 
 def _stored_clamp(activation: str, target: TensorInfo) -> Sequence[int]:
@@ -193,7 +193,7 @@ class WeightedDescriptor(Descriptor):
         return int16.LayerRounding.TWICE if has_int32_bias else int16.LayerRounding.SHORT
 
     def _reference(self, products: reference.Products, source: TensorHandle, target: TensorInfo) -> np.ndarray:
-        rounding = self._int16_rounding()
+        rounding = self._int16_rounding() if source.info.dtype is DataType.QSYMMS16 else None
         return reference.weighted_sum(products, source, self.weights, self.bias, self.activation, target, rounding)
 
     def _epilogue(self, source: TensorInfo, target: TensorInfo) -> Epilogue:

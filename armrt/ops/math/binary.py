@@ -24,8 +24,8 @@ from armrt.lowering.operands import (
     unscaled,
 )
 from armrt.ops.descriptor import Descriptor, Remake
+from armrt.ops.math import convert
 from armrt.ops.math.arithmetic import REAL_TYPES, Arithmetic
-from armrt.ops.math.convert import Cast
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
 from armrt.reference import binary as reference
@@ -129,7 +129,7 @@ class Binary(Arithmetic):
         inputs = [as_type(builder, unscaled(tensor), DataType.SIGNED64) for tensor in inputs]
         failure = reference.undefined_result(self.operation)
         emit_elementwise(builder, "integers_by_lane", inputs, wide, cost=20, failure=failure, operation=operation)
-        Cast(stored.info.dtype).emit(builder, [wide], [wrapped])
+        convert.Cast(stored.info.dtype).emit(builder, [wide], [wrapped])
         if is_clamped:
             loop = "offset_int64" if dtype is DataType.SIGNED64 else "narrow_int64"
             emit_elementwise(builder, loop, [as_type(builder, wrapped, DataType.SIGNED64)], target, cost=3, **bounds)

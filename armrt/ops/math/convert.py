@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo
+from armrt.lowering import table
 from armrt.lowering.convert import (
     as_floats,
     emit_convert,
@@ -20,7 +21,6 @@ from armrt.lowering.operands import (
     unscaled,
 )
 from armrt.lowering.strided_copy import copy_strided
-from armrt.lowering.table import emit_table, tabulate
 from armrt.ops.descriptor import Descriptor, PublicDescriptor
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
@@ -94,7 +94,7 @@ class Quantize(Convert):
     def lower(self, builder: Builder, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         (source,), (target,) = inputs, outputs
         if fits_a_table(source.info, target.info):
-            emit_table(builder, tabulate(reference.quantize, source.info, target.info), source, target)
+            table.emit_table(builder, table.tabulate(reference.quantize, source.info, target.info), source, target)
         else:
             reciprocals = np.float32(1) / target.info.broadcast_scales()
             emit_round_scaled(builder, as_floats(builder, source), reciprocals, target)

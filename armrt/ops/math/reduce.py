@@ -34,7 +34,7 @@ from armrt.ops.descriptor import NEEDS_EVERY_STEP, STEP_BY_STEP, TimeRule
 from armrt.ops.math.arithmetic import REAL_TYPES, Arithmetic
 from armrt.ops.math.binary import Binary
 from armrt.ops.math.convert import Cast
-from armrt.ops.movement.transpose import Transpose
+from armrt.ops.movement import transpose
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
 from armrt.reference import int16
@@ -69,7 +69,7 @@ class _Reduction(Arithmetic):
         order = [axis for group in groups for axis in group]
         long_axes = [axis for axis in order if shape[axis] != 1]
         if long_axes != sorted(long_axes):
-            source = Transpose(order).apply(builder, source)
+            source = transpose.Transpose(order).apply(builder, source)
         return source.reshape([math.prod(shape[axis] for axis in group) for group in groups])
 
     def time_rule(self, inputs: Sequence[TensorInfo], varying: Collection[int], axis: int) -> TimeRule | str | None:

@@ -10,6 +10,7 @@ import numpy as np
 from armrt.core.activations import CLAMP_FUNCTIONS
 from armrt.core.arguments import choice, real
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo
+from armrt.lowering import table
 from armrt.lowering.convert import (
     as_floats,
     emit_convert,
@@ -19,7 +20,6 @@ from armrt.lowering.operands import (
     INTEGER_TYPES,
     result_for,
 )
-from armrt.lowering.table import emit_table, tabulate
 from armrt.ops.math.arithmetic import REAL_TYPES, Arithmetic
 from armrt.ops.math.binary import Binary
 from armrt.program.builder import Builder
@@ -57,8 +57,8 @@ class Unary(Arithmetic):
         if dtype in INTEGER_TYPES:
             self._lower_integers(builder, source, target)
         elif dtype.numpy.itemsize == 1 or (dtype.is_quantized and self.function not in _EXACT_FUNCTIONS):
-            table = _table(self.function, self.alpha, source.info.with_shape(()), target.info.with_shape(()))
-            emit_table(builder, table, source, target)
+            results = _table(self.function, self.alpha, source.info.with_shape(()), target.info.with_shape(()))
+            table.emit_table(builder, results, source, target)
         else:
             result = result_for(builder, target, TensorInfo(source.info.shape, DataType.FLOAT32))
             self._lower_floats(builder, as_floats(builder, source), result)
@@ -109,10 +109,10 @@ class Lookup(Unary):
         return [self._results.array[inputs[0].array.view(np.uint8)]]
 
     def lower(self, builder: Builder, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        emit_table(builder, self._results.array.view(np.uint8), inputs[0], outputs[0])
+        table.emit_table(builder, self._results.array.view(np.uint8), inputs[0], outputs[0])
 
 
 @functools.lru_cache(maxsize=32)
 def _table(function: str, alpha: float, source: TensorInfo, target: TensorInfo) -> np.ndarray:
     """Cached, so that the iterations of an unrolled loop share their tables."""
-    return tabulate(functools.partial(reference.unary, function, alpha), source, target)
+    return table.tabulate(functools.partial(reference.unary, function, alpha), source, target)

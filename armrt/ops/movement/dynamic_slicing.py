@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,47 +9,13 @@ import numpy as np
 from armrt.backends import kernel_family
 from armrt.core.arguments import integer
 from armrt.core.errors import ModelError
-from armrt.core.records import NamedTuple
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo
 from armrt.lowering.strided_copy import copy_strided, dense_strides
 from armrt.ops.movement.rearrangement import Movement
-from armrt.ops.movement.slicing import Slice, take_ranges
+from armrt.ops.movement.slicing import Slice, Window, take_ranges
 from armrt.ops.walk import Walk
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
-
-
-class Rule(enum.Enum):
-    """How a start is read."""
-
-    EXACT = "exact"  # the window must fit there
-    CLAMPED = "clamped"  # the window moves until it fits
-    INDEX = "index"  # as EXACT, but a negative start counts from the end
-    RANGE = "range"  # start and stop are read as Python reads a slice, and must give the window's size
-
-
-class Window(NamedTuple):
-    """The positions taken on one axis. `start` and `stop` say which entry of their tensors to read, if any."""
-
-    size: int
-    rule: Rule
-    start: int | None
-    stop: int | None = None
-    step: int = 1
-
-    def positions(self, length: int, starts: Sequence[int], stops: Sequence[int]) -> range | None:
-        """None if the window does not fit an axis of this length."""
-        start = None if self.start is None else starts[self.start]
-        if self.rule is Rule.RANGE:
-            stop = None if self.stop is None else stops[self.stop]
-            found = range(length)[start : stop : self.step]
-            return found if len(found) == self.size else None
-        start = start or 0
-        if self.rule is Rule.CLAMPED:
-            start = min(max(start, 0), length - self.size)
-        elif self.rule is Rule.INDEX and start < 0:
-            start += length
-        return range(start, start + self.size) if 0 <= start <= length - self.size else None
 
 
 class _Windowed(Movement):
@@ -89,7 +54,7 @@ class _Windowed(Movement):
         rows = []
         for window, length, stride in zip(windows, whole.shape, dense_strides(whole.shape)):
             fields = {
-                "rule": kernels.START_RULES[window.rule.value],
+                "rule": kernels.START_RULES[window.rule],
                 "length": length,
                 "stride": stride * itemsize,
                 "size": window.size,
@@ -126,7 +91,7 @@ class DynamicStridedSlice(_Windowed):
         if [n for n in sizes if n != 1] != [n for n in self.shape if n != 1]:
             raise ValueError(f"{type(self).__name__}: shape is {self.shape}; expected {sizes}, give or take 1s")
         for window in self.windows:
-            if not 0 < abs(window.step) < 2**31 or (window.step != 1 and window.rule is not Rule.RANGE):
+            if not 0 < abs(window.step) < 2**31 or (window.step != 1 and window.rule != "range"):
                 raise ValueError(f"{type(self).__name__}: a window cannot take steps of {window.step}")
 
     def _output_shape(self, inputs: Sequence[TensorInfo]) -> Sequence[int]:
@@ -163,7 +128,7 @@ class DynamicSlice(DynamicStridedSlice):
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.sizes = tuple(integer("DynamicSlice: a size", size) for size in sizes)
-        super().__init__([Window(size, Rule.EXACT, axis) for axis, size in enumerate(self.sizes)], self.sizes)
+        super().__init__([Window(size, "exact", axis) for axis, size in enumerate(self.sizes)], self.sizes)
 
 
 class DynamicUpdateSlice(_Windowed):
@@ -174,7 +139,7 @@ class DynamicUpdateSlice(_Windowed):
 
     @staticmethod
     def _windows(update: TensorInfo) -> list[Window]:
-        return [Window(size, Rule.CLAMPED, axis) for axis, size in enumerate(update.shape)]
+        return [Window(size, "clamped", axis) for axis, size in enumerate(update.shape)]
 
     def _output_shape(self, inputs: Sequence[TensorInfo]) -> Sequence[int]:
         source, update, starts = inputs

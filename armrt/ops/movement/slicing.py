@@ -1,16 +1,49 @@
-"""Slices whose positions are known when the workload is made."""
+"""Slices whose positions are known when the workload is made, and the rules that find those from a start and a stop."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
+from armrt.core.records import NamedTuple
 from armrt.core.tensor import TensorHandle, TensorInfo
 from armrt.lowering.strided_copy import dense_strides
 from armrt.ops.movement.rearrangement import Rearrangement
 from armrt.ops.walk import Walk
+
+
+class Window(NamedTuple):
+    """The positions taken on one axis. `start` and `stop` say which entry of their tensors to read, if any.
+
+    `rule` says how the start is read:
+    - "exact": the window must fit there.
+    - "clamped": the window moves until it fits.
+    - "index": as "exact", but a negative start counts from the end.
+    - "range": start and stop are read as Python reads a slice, and must give the window's size.
+    """
+
+    size: int
+    rule: Literal["exact", "clamped", "index", "range"]
+    start: int | None
+    stop: int | None = None
+    step: int = 1
+
+    def positions(self, length: int, starts: Sequence[int], stops: Sequence[int]) -> range | None:
+        """None if the window does not fit an axis of this length."""
+        start = None if self.start is None else starts[self.start]
+        if self.rule == "range":
+            stop = None if self.stop is None else stops[self.stop]
+            found = range(length)[start : stop : self.step]
+            return found if len(found) == self.size else None
+        start = start or 0
+        if self.rule == "clamped":
+            start = min(max(start, 0), length - self.size)
+        elif self.rule == "index" and start < 0:
+            start += length
+        return range(start, start + self.size) if 0 <= start <= length - self.size else None
 
 
 class Slice(Rearrangement):

@@ -8,8 +8,8 @@ import numpy as np
 
 from armrt.core.arguments import flag
 from armrt.core.tensor import TensorInfo
-from armrt.lowering import recurrent
 from armrt.lowering.matrix import Matrix
+from armrt.lowering.recurrent import SequenceLayout
 from armrt.ops.descriptor import Descriptor, WeightBlock
 
 
@@ -21,6 +21,7 @@ class RecurrentDescriptor(Descriptor):
     in_place = ((1, 0), (1, 1), (2, 2))
     twin_outputs = ((0, 1),)
     is_foldable = False
+    is_cell = True
 
     features: int
     units: int
@@ -77,6 +78,6 @@ class RecurrentDescriptor(Descriptor):
         by_time = sequence if self.time_major else sequence.swapaxes(0, 1)
         return by_time[::-1] if self.reverse else by_time
 
-    def _layout(self, source: TensorInfo) -> recurrent.SequenceLayout:
+    def _layout(self, source: TensorInfo) -> SequenceLayout:
         batch, time_steps = self.extent(source.shape)
-        return recurrent.SequenceLayout(batch, time_steps, self.units, self.hidden_size, self.time_major, self.reverse)
+        return SequenceLayout(batch, time_steps, self.units, self.hidden_size, self.time_major, self.reverse)

@@ -8,7 +8,7 @@ import numpy as np
 
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo
 from armrt.lowering.linear import FloatLinear, float_values, plain_weights
-from armrt.ops.math.convert import Convert
+from armrt.ops.math import convert
 from armrt.ops.recurrent.cell import RecurrentDescriptor
 from armrt.program.builder import Builder
 from armrt.program.instructions import Tensor
@@ -53,7 +53,7 @@ class FloatCell(RecurrentDescriptor):
             self._lower_floats(builder, inputs, outputs)
             return
         results = [builder.temporary(TensorInfo(tensor.info.shape, DataType.FLOAT32)) for tensor in outputs]
-        converted = [Convert(DataType.FLOAT32).apply(builder, tensor) for tensor in inputs]
+        converted = [convert.Convert(DataType.FLOAT32).apply(builder, tensor) for tensor in inputs]
         self._lower_floats(builder, converted, results)
         for result, output in zip(results, outputs):
-            Convert().emit(builder, [result], [output])
+            convert.Convert().emit(builder, [result], [output])

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 import armrt
 from armrt import DataType, Permute, TensorHandle, TensorInfo, Transpose
 from armrt.ops.movement.concatenation import Concatenation
-from armrt.ops.movement.dynamic_slicing import DynamicSlice, DynamicStridedSlice, DynamicUpdateSlice, Rule, Window
+from armrt.ops.movement.dynamic_slicing import DynamicSlice, DynamicStridedSlice, DynamicUpdateSlice
 from armrt.ops.movement.gather import Gather
 from armrt.ops.movement.pad import MirrorPad, Pad, PadWithInput
 from armrt.ops.movement.reshape import BroadcastTo, Reshape, Tile
-from armrt.ops.movement.slicing import Slice
+from armrt.ops.movement.slicing import Slice, Window
 from armrt.ops.movement.space_to_depth import BatchToSpace, DepthToSpace, SpaceToBatch, SpaceToDepth
 from helpers.support import assert_matches_reference, random_handle, run_guarded
 
@@ -169,7 +169,7 @@ def test_dynamic_slices(data, shape, dtype, index_type):
 @pytest.mark.parametrize("masked", [(0, 0), (None, 0), (0, None)])
 def test_computed_ranges_follow_python(step, masked, backend):
     source, start, stop = np.arange(5, dtype=np.int8), indices([0]), indices([0])
-    descriptor = DynamicStridedSlice([Window(2, Rule.RANGE, *masked, step)], (2,))
+    descriptor = DynamicStridedSlice([Window(2, "range", *masked, step)], (2,))
     workload = armrt.WorkloadFactory(backend).create_workload(descriptor, [source, start, stop])
     for bounds in np.ndindex(15, 15):
         start.array[0], stop.array[0] = bounds = np.subtract(bounds, 7)

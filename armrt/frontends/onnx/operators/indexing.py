@@ -14,9 +14,9 @@ from armrt.graph.ir import Value
 from armrt.lowering.strided_copy import dense_strides
 from armrt.ops.indexing.reverse_sequence import ReverseSequence
 from armrt.ops.indexing.tuples import GatherND, ScatterND
-from armrt.ops.movement.dynamic_slicing import DynamicStridedSlice, DynamicUpdateSlice, Rule, Window
+from armrt.ops.movement.dynamic_slicing import DynamicStridedSlice, DynamicUpdateSlice
 from armrt.ops.movement.gather import Gather
-from armrt.ops.movement.slicing import Slice
+from armrt.ops.movement.slicing import Slice, Window
 
 _OPEN_END = 2**31 - 1
 _NO_MEAN = "without the reduction mean"
@@ -55,8 +55,8 @@ def gather(call: Call, source: Value, axis: int, indices: Value) -> Value:
     if indices.info.size != 1:
         return call.apply(Gather(axis), source, _from_start(call, indices, source.shape[axis]))
     # As a slice, it is a step through a sequence that the loop passes can follow.
-    windows = [Window(length, Rule.RANGE, None) for length in source.shape]
-    windows[axis] = Window(1, Rule.INDEX, 0)
+    windows = [Window(length, "range", None) for length in source.shape]
+    windows[axis] = Window(1, "index", 0)
     shape = (*source.shape[:axis], *indices.shape, *source.shape[axis + 1 :])
     return call.apply(DynamicStridedSlice(windows, shape), source, indices, indices)
 

@@ -10,9 +10,8 @@ from armrt.core.tensor import DataType, TensorInfo
 from armrt.frontends.tflite.call import Call
 from armrt.frontends.tflite.registry import ANY_TYPE, FLOAT_OR_QUANTIZED, NUMBERS, operator
 from armrt.graph.ir import Value
-from armrt.ops.math import select
+from armrt.ops.math import convert, select
 from armrt.ops.math.binary import Binary
-from armrt.ops.math.convert import Cast
 from armrt.ops.math.unary import Unary
 
 
@@ -132,5 +131,5 @@ def _is_plain_int16(call: Call) -> bool:
 
 
 def _wrapped_int16(call: Call, operation: Binary | Unary) -> Value:
-    widened = [call.apply(Cast(DataType.SIGNED32), value) for value in call.inputs]
-    return call.apply(Cast(DataType.QSYMMS16), call.apply(operation, *widened))
+    widened = [call.apply(convert.Cast(DataType.SIGNED32), value) for value in call.inputs]
+    return call.apply(convert.Cast(DataType.QSYMMS16), call.apply(operation, *widened))

@@ -8,7 +8,7 @@ from armrt.frontends.tflite.call import Call
 from armrt.frontends.tflite.registry import ANY_TYPE, operator
 from armrt.frontends.tracing.axes import checked_axis
 from armrt.graph.ir import Value
-from armrt.ops.math.convert import Convert
+from armrt.ops.math import convert
 from armrt.ops.movement.concatenation import Concatenation
 
 
@@ -33,7 +33,7 @@ def lower_concatenation(call: Call) -> Value:
     parts, output = list(_inputs(call)), call.declared()
     for index, part in enumerate(parts):
         if part.info.dtype is output.dtype and output.dtype.is_quantized and part.info != output.with_shape(part.shape):
-            parts[index] = call.apply(Convert(output.dtype, output.scale, output.zero_point), part)
+            parts[index] = call.apply(convert.Convert(output.dtype, output.scale, output.zero_point), part)
     if not parts[0].shape:  # scalars join into a vector
         parts = [call.view(part, (1, *part.shape)) for part in parts]
     return _joined(call, parts, checked_axis(call.options.axis, len(parts[0].shape)))

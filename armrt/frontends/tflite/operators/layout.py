@@ -5,9 +5,7 @@ from __future__ import annotations
 from armrt.frontends.tflite.call import Call
 from armrt.frontends.tflite.registry import ANY_TYPE, operator
 from armrt.graph.ir import Value
-from armrt.ops.movement import space_to_depth
-from armrt.ops.movement.pad import MirrorPad, Pad, PadWithInput
-from armrt.ops.movement.transpose import Transpose
+from armrt.ops.movement import pad, space_to_depth, transpose
 
 
 def _pairs(call: Call, index: int, count: int) -> list[tuple[int, int]]:
@@ -22,7 +20,7 @@ def _stored_zero(call: Call) -> int:
 
 @operator("TRANSPOSE", version=9, types=ANY_TYPE, inputs=2, as_stored=True)
 def lower_transpose(call: Call) -> Value:
-    return call.rearrange(Transpose(call.integers(1)), call.inputs[0])
+    return call.rearrange(transpose.Transpose(call.integers(1)), call.inputs[0])
 
 
 @operator("PAD PADV2", version=6, types=ANY_TYPE, inputs=(2, 3))
@@ -32,14 +30,14 @@ def lower_pad(call: Call) -> Value:
     if not any(map(any, pads)):
         return source
     if value is None:
-        return call.apply(Pad(pads, _stored_zero(call)), source)
-    return call.apply(PadWithInput(pads), source, value)
+        return call.apply(pad.Pad(pads, _stored_zero(call)), source)
+    return call.apply(pad.PadWithInput(pads), source, value)
 
 
 @operator("MIRROR_PAD", version=3, types=ANY_TYPE, inputs=2, as_stored=True)
 def lower_mirror_pad(call: Call) -> Value:
     source = call.inputs[0]
-    return call.apply(MirrorPad(_pairs(call, 1, len(source.shape)), call.options.mode), source)
+    return call.apply(pad.MirrorPad(_pairs(call, 1, len(source.shape)), call.options.mode), source)
 
 
 @operator("SPACE_TO_DEPTH", version=2, types=ANY_TYPE, as_stored=True)

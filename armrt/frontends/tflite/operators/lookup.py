@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from armrt.core.lazy import lazy_import
 from armrt.core.tensor import DataType
 from armrt.frontends.tflite.call import Call
 from armrt.frontends.tflite.registry import ANY_TYPE, operator
 from armrt.frontends.tracing.axes import checked_axis
 from armrt.graph.ir import Value
+from armrt.ops.math import convert
 from armrt.ops.math.binary import Binary
-from armrt.ops.math.convert import Convert
 from armrt.ops.movement.gather import Gather
 from armrt.ops.movement.slicing import Slice
-from armrt.ops.signal.frames import Frames
 
 
 def _gathered(call: Call, gather: Gather, table: Value, indices: Value) -> Value:
@@ -26,7 +26,8 @@ def _gathered(call: Call, gather: Gather, table: Value, indices: Value) -> Value
         if stride and (gaps == stride).all() and not gather.batch_dims:
             part = Slice.along(table.shape, gather.axis, range(picks[0], picks[-1] + stride, stride))
             return call.rearrange(Slice(part.ranges, info.shape, part.written), table)
-        frames = Frames.gathering(gather.axis, indices.constant, table.shape[gather.axis])
+        frames_kind = lazy_import("armrt.ops.signal.frames").Frames
+        frames = frames_kind.gathering(gather.axis, indices.constant, table.shape[gather.axis])
         if frames and not gather.batch_dims:
             return call.rearrange(frames, table)
     return call.apply(gather, table, indices)
@@ -57,6 +58,6 @@ def lower_embedding_lookup(call: Call) -> Value:
     scales = call.literal(np.array(info.scale, np.float32).reshape(-1, *[1] * (len(info.shape) - 1)))
     if info.axis is not None:
         scales = _gathered(call, Gather(), scales, indices)
-    floats = call.apply(Binary("mul"), call.apply(Convert(DataType.FLOAT32), rows), scales)
+    floats = call.apply(Binary("mul"), call.apply(convert.Convert(DataType.FLOAT32), rows), scales)
     dtype = call.declared().dtype
-    return floats if dtype is DataType.FLOAT32 else call.apply(Convert(dtype), floats)
+    return floats if dtype is DataType.FLOAT32 else call.apply(convert.Convert(dtype), floats)

@@ -13,8 +13,8 @@ from armrt.frontends.tflite.registry import ANY_TYPE, operator
 from armrt.frontends.tracing.axes import checked_axis
 from armrt.frontends.tracing.context import NotConstantError
 from armrt.graph.ir import Value
-from armrt.ops.movement.dynamic_slicing import DynamicSlice, DynamicStridedSlice, DynamicUpdateSlice, Rule, Window
-from armrt.ops.movement.slicing import Slice
+from armrt.ops.movement import dynamic_slicing
+from armrt.ops.movement.slicing import Slice, Window
 
 _COMPUTED_START = "the start may be computed if the size is fixed"
 
@@ -50,10 +50,10 @@ def _slice_at_computed_start(call: Call, sizes: Sequence[int]) -> Value:
     source, begin = call.inputs[:2]
     to_end = [size == -1 for size in call.integers(2)]
     if not any(to_end):
-        return call.apply(DynamicSlice(sizes), source, begin)
+        return call.apply(dynamic_slicing.DynamicSlice(sizes), source, begin)
     # An axis that runs to its end must start at exactly the place that gives the stored length.
-    windows = [Window(size, Rule.RANGE if to_end[axis] else Rule.EXACT, axis) for axis, size in enumerate(sizes)]
-    return call.apply(DynamicStridedSlice(windows, sizes), source, begin, begin)
+    windows = [Window(size, "range" if to_end[axis] else "exact", axis) for axis, size in enumerate(sizes)]
+    return call.apply(dynamic_slicing.DynamicStridedSlice(windows, sizes), source, begin, begin)
 
 
 def _strided_slice_entries(call: Call, count: int) -> tuple[list[int | None], list[int | None]]:
@@ -90,7 +90,7 @@ def lower_strided_slice(call: Call) -> Value:
     windows, ranges = [], []
     written: list[int | slice | None] = []
     for axis, (length, entry) in enumerate(zip(source.shape, entries)):
-        window = Window(length, Rule.RANGE, None) if entry is None else _window(call, entry, strides[entry])
+        window = Window(length, "range", None) if entry is None else _window(call, entry, strides[entry])
         is_known = (window.start is None or starts is not None) and (window.stop is None or stops is not None)
         if starts and _is_before_the_start(window, length, starts) and strides[window.start or 0] > 0:
             window = window._replace(start=None)  # LiteRT takes the first position
@@ -102,13 +102,13 @@ def lower_strided_slice(call: Call) -> Value:
             window = window._replace(size=len(ranges[-1]))
         elif window.stop is not None and call.options.offset:
             window = _offset_window(window, call.integers(2)[window.stop])
-        elif window.rule is Rule.RANGE:
+        elif window.rule == "range":
             window = window._replace(size=_stored_length(call, output_axes.index(axis), len(output_axes)))
         windows.append(window)
     shape = [1 if axis is None else windows[axis].size for axis in output_axes]
     if len(ranges) == len(windows):
         return call.rearrange(Slice(ranges, shape, written), source)
-    return call.apply(DynamicStridedSlice(windows, shape), source, begin, end)
+    return call.apply(dynamic_slicing.DynamicStridedSlice(windows, shape), source, begin, end)
 
 
 @operator("FlexStridedSlice", version=1, types=ANY_TYPE, inputs=4, as_stored=True, note=_COMPUTED_START)
@@ -125,16 +125,16 @@ def _window(call: Call, entry: int, stride: int) -> Window:
     options = call.options
     start = None if options.begin_mask >> entry & 1 else entry
     if options.shrink_axis_mask >> entry & 1:
-        return Window(1, Rule.INDEX, start)
-    return Window(-1, Rule.RANGE, start, None if options.end_mask >> entry & 1 else entry, stride)
+        return Window(1, "index", start)
+    return Window(-1, "range", start, None if options.end_mask >> entry & 1 else entry, stride)
 
 
 def _is_before_the_start(window: Window, length: int, starts: list[int]) -> bool:
-    return window.rule is Rule.INDEX and window.start is not None and starts[window.start] < -length < 0
+    return window.rule == "index" and window.start is not None and starts[window.start] < -length < 0
 
 
 def _known_range(window: Window, length: int, starts: list[int], stops: list[int], stop_is_offset: bool) -> range:
-    if window.rule is Rule.INDEX:
+    if window.rule == "index":
         positions = window.positions(length, starts, stops)
         if positions is None:
             raise ValueError(f"begin is {starts}; expected entry {window.start} to be an index into length {length}")
@@ -148,7 +148,7 @@ def _known_range(window: Window, length: int, starts: list[int], stops: list[int
 
 def _as_written(window: Window, starts: list[int], stops: list[int]) -> int | slice:
     start = None if window.start is None else starts[window.start]
-    if window.rule is Rule.INDEX:
+    if window.rule == "index":
         return start or 0
     return slice(start, None if window.stop is None else stops[window.stop], window.step)
 
@@ -157,7 +157,7 @@ def _offset_window(window: Window, size: int) -> Window:
     """With the `offset` option, `end` holds sizes."""
     if window.step != 1 or size < 0:
         raise NotConstantError("the size of the slice depends on the data; expected a fixed one")
-    return Window(size, Rule.INDEX, window.start)
+    return Window(size, "index", window.start)
 
 
 def _split(call: Call, source: Value, axis: int, sizes: Sequence[int], drop_axis: bool = False) -> list[Value]:
@@ -200,4 +200,4 @@ def lower_reverse(call: Call) -> Value:
 
 @operator("DYNAMIC_UPDATE_SLICE", version=6, types=ANY_TYPE, inputs=3, as_stored=True)
 def lower_dynamic_update_slice(call: Call) -> Value:
-    return call.apply(DynamicUpdateSlice(), *call.inputs)
+    return call.apply(dynamic_slicing.DynamicUpdateSlice(), *call.inputs)
