@@ -17,6 +17,8 @@ def choice(name: str, value: Any, accepted: Collection[str]) -> str:
     """The entry of `accepted` that `value` spells, in any letter case."""
     if isinstance(value, str):
         spelling = value.lower()
+        if spelling in accepted:
+            return spelling
         for entry in accepted:
             if entry.lower() == spelling:
                 return entry

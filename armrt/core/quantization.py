@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import struct
 from typing import Any
 
 import numpy as np
 
 FLOAT16_DROPPED_BITS = 13  # of a float32's significand
+_FLOAT32 = struct.Struct("f")
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # half a step past the largest
 
 
 @functools.cache
@@ -18,11 +21,24 @@ def integer_range(dtype: Any) -> tuple[int, int]:
     return limits.min, limits.max
 
 
+def as_float32(number: float) -> float:
+    """The nearest float32, or infinity. Much quicker than going through numpy."""
+    if abs(number) >= _FLOAT32_OVERFLOW:
+        return math.copysign(math.inf, number)
+    rounded: float = _FLOAT32.unpack(_FLOAT32.pack(number))[0]
+    return rounded
+
+
 def round_half_away(values: Any) -> np.ndarray:
-    """To the nearest integer, ties away from zero. Exact, unlike adding a half."""
-    whole = np.trunc(values)
-    with np.errstate(invalid="ignore"):
-        return whole + np.copysign(np.abs(values - whole) >= 0.5, values)
+    """Floats to the nearest integer, ties away from zero."""
+    values = np.asarray(values)
+    return np.trunc(values + np.copysign(_just_below_half(values.dtype), values))
+
+
+@functools.cache
+def _just_below_half(dtype: np.dtype) -> np.ndarray:
+    """Adding this rounds exactly. A whole half would carry this very number, and large odd ones, too far."""
+    return np.nextafter(np.full((), 0.5, dtype), np.zeros((), dtype))
 
 
 def saturate(values: Any, dtype: Any) -> np.ndarray:

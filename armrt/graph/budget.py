@@ -28,7 +28,7 @@ class Budget:
         if len(info.shape) > limits.RANK:
             raise ModelError(f"a tensor has {len(info.shape)} dimensions; the limit is {limits.RANK}")
         # An empty tensor's other lengths still size loops and index tables.
-        self.check_memory(info, math.prod(filter(None, info.shape)) * info.dtype.numpy.itemsize)
+        self.check_memory(info, info.nbytes or math.prod(filter(None, info.shape)) * info.dtype.numpy.itemsize)
 
     def spend_on_constant(self, info: TensorInfo) -> None:
         self._constant_bytes += info.nbytes

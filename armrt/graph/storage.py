@@ -55,7 +55,8 @@ class Storage:
         root, offset = self._root(value)
         if root not in self._tensors and root.constant is not None:
             self._tensors[root] = self._builder.constant(root.constant, root.info)
-        return self._tensors[root].view(value.info, offset)
+        tensor = self._tensors[root]
+        return tensor if tensor.info is value.info and not offset else tensor.view(value.info, offset)
 
     def write(self, index: int) -> list[Tensor]:
         """Memory for the outputs of the node at `index`."""
@@ -96,8 +97,10 @@ class Storage:
                 root, offset = self._root(node.inputs[0])
                 self._roots[node.outputs[0]] = root, offset + node.operation.start * root.info.dtype.numpy.itemsize
             else:
-                self._last_read.update((self._root(value)[0], index) for value in node.inputs)
-                self._written.update(dict.fromkeys(node.outputs, index))
+                for value in node.inputs:
+                    self._last_read[self._root(value)[0]] = index
+                for value in node.outputs:
+                    self._written[value] = index
         self._last_read.update((self._root(value)[0], len(self._graph.nodes)) for value in self._graph.results)
 
     def _place_results_and_operands(self) -> None:

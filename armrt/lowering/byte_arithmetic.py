@@ -6,9 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from armrt.core.activations import CLAMP_FUNCTIONS
+from armrt.core.quantization import as_float32
 from armrt.core.tensor import TensorInfo
 from armrt.lowering.elementwise import emit_elementwise
 from armrt.lowering.operands import has_byte_elements, signed_offset
@@ -22,7 +21,8 @@ def byte_loop_params(operation: str, left: TensorInfo, right: TensorInfo, target
     """The multipliers for `emit_byte_arithmetic`, or None if these tensors must go through floats."""
     if not (left.dtype.is_quantized and has_byte_elements(left)):
         return None
-    if any(not -128 <= info.zero_point - signed_offset(left) <= 127 for info in (left, right, target)):
+    offset, zero_points = signed_offset(left), (left.zero_point, right.zero_point, target.zero_point)
+    if min(zero_points) - offset < -128 or max(zero_points) - offset > 127:
         return None
     if operation in ("add", "sub"):
         return _sum_params(left.scale / target.scale, right.scale / target.scale, subtracts=operation == "sub")
@@ -54,17 +54,14 @@ def emit_byte_arithmetic(
     )
 
 
-def product_multiplier(left: TensorInfo, right: TensorInfo, target: TensorInfo) -> np.float32:
+def product_multiplier(left: TensorInfo, right: TensorInfo, target: TensorInfo) -> float:
     """What takes a product of stored values to the target's scale. Each operation rounds to float32."""
-    left_scale, right_scale, target_scale = np.array([left.scale, right.scale, target.scale], np.float32)
-    with np.errstate(all="ignore"):
-        return np.float32(left_scale * right_scale / target_scale)
+    return as_float32(as_float32(left.scale * right.scale) / target.scale)
 
 
 def _sum_params(left_ratio: float, right_ratio: float, subtracts: bool) -> dict[str, int] | None:
     """The ratios are those of each input's scale to the output's."""
-    with np.errstate(all="ignore"):
-        left_ratio, right_ratio = np.array([left_ratio, right_ratio]).astype(np.float32).tolist()
+    left_ratio, right_ratio = as_float32(left_ratio), as_float32(right_ratio)
     larger = max(left_ratio, right_ratio)
     if not 1 / 1024 <= larger < 16:
         return None

@@ -54,27 +54,21 @@ def emit_elementwise(
         row, inputs = _with_whole_vectors(builder, row, inputs, output)
     tensors: list[Tensor | None] = [None, None, output]
     operands = [{"stride": 0, "repeated": 0}, {"stride": 0, "repeated": 0}]
-    outer_axes = [{"length": axis.length, "left": 0, "right": 0} for axis in outer]  # with each input's stride
     for index, tensor in enumerate(inputs):
-        width = tensor.info.dtype.numpy.itemsize
-        for entry, stride in zip(outer_axes, _strides(axes, index, width) if outer else ()):
-            entry["right" if index else "left"] = stride
         if tensor.info.size == 1 and tensor.constant is not None:
             tensors[index] = builder.constant(np.repeat(tensor.constant, LANES).view(np.uint8))
         else:
             tensors[index] = tensor
-            if row.present[index]:
-                operands[index]["stride"] = width
-            else:
-                operands[index]["repeated"] = width
+            operands[index]["stride" if row.present[index] else "repeated"] = tensor.info.dtype.numpy.itemsize
+    left, right = operands
     params = {
         "loop": loop,
         "length": row.length,
         "chunk_length": _CHUNK_LENGTH,
         "rank": len(outer),
-        "axes": _packed_axes(builder, outer_axes) if outer else None,
-        "left": operands[0],
-        "right": operands[1],
+        "axes": _packed_axes(builder, axes, inputs) if outer else 0,
+        "left": left,
+        "right": right,
         "output_stride": output.info.dtype.numpy.itemsize,
         "params": loop_params,
     }
@@ -82,15 +76,18 @@ def emit_elementwise(
         kernel, work = "many_rows", output.info.size // row.length
     else:
         kernel, work = "one_row", ceil_div(row.length, _CHUNK_LENGTH)
-    if work == 1 and row.length % LANES == 0 and not any(operand["repeated"] for operand in operands):
+    if work == 1 and row.length % LANES == 0 and not (left["repeated"] or right["repeated"]):
         kernel = "whole_vectors"
     builder.kernel(f"elementwise.{kernel}", params, tensors, work=work, cost=cost * output.info.size, failure=failure)
 
 
-def _packed_axes(builder: Builder, axes: Sequence[dict[str, int]]) -> np.ndarray:
-    """The kernel takes the innermost first."""
+def _packed_axes(builder: Builder, axes: Sequence[_Axis], inputs: Sequence[Tensor]) -> np.ndarray:
+    """The axes that count the rows, with each input's stride. The kernel takes the innermost first."""
+    columns = {"length": [axis.length for axis in axes], "right": [0] * len(axes)}
+    for index, (side, tensor) in enumerate(zip(("left", "right"), inputs)):
+        columns[side] = _strides(axes, index, tensor.info.dtype.numpy.itemsize)
     names = kernel_family(builder.backend, "elementwise").AXIS_FIELDS
-    return np.array([[axis[name] for name in names] for axis in reversed(axes)], np.uintp)
+    return np.array([[columns[name][axis] for name in names] for axis in reversed(range(len(axes) - 1))], np.uintp)
 
 
 def _with_whole_vectors(
@@ -102,15 +99,16 @@ def _with_whole_vectors(
     is_last_in_buffer = buffer.is_temporary and output.offset + output.info.nbytes == buffer.nbytes
     if not is_last_in_buffer or end > round_up(buffer.nbytes, ALIGNMENT) or length > _CHUNK_LENGTH:
         return row, inputs
-    present = tuple(tensor.info.size == row.length for tensor in inputs)
-    if any(is_row and x.constant is None and readable(x) < length for is_row, x in zip(present, inputs)):
-        return row, inputs
-    padded = []
-    for is_row, tensor in zip(present, inputs):
+    padded, present = [], []
+    for tensor in inputs:
+        is_row = tensor.info.size == row.length
         if is_row and tensor.constant is not None:
             tensor = builder.constant(np.resize(tensor.constant, length), unscaled(tensor).info.with_shape(length))
+        elif is_row and readable(tensor) < length:
+            return row, inputs
         padded.append(tensor)
-    return _Axis(length, present), padded
+        present.append(is_row)
+    return _Axis(length, tuple(present)), padded
 
 
 @functools.lru_cache(maxsize=64)

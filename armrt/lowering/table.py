@@ -48,7 +48,8 @@ def _as_clamp(table: np.ndarray, source: TensorInfo) -> dict[str, Any] | None:
     results = table.tobytes()
     ordered = results[0x80 - flip_in :] + results[: 0x80 - flip_in]  # from the lowest input to the highest
     for flip_out in (0, 0x80):
-        low, high = (((ordered[end] ^ flip_out) ^ 0x80) - 0x80 for end in (0, -1))
+        low = (ordered[0] ^ flip_out ^ 0x80) - 0x80
+        high = (ordered[-1] ^ flip_out ^ 0x80) - 0x80
         rising = _RISING[flip_out][0x80 + low : 0x81 + high]
         if low <= high and ordered == rising[:1] * (0x80 + low) + rising + rising[-1:] * (0x7F - high):
             return {"flip_in": flip_in, "flip_out": flip_out, "low": low, "high": high}

@@ -24,8 +24,12 @@ class Walk(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        pairs = zip(self.shape, self.strides, dense_strides(self.shape))
-        return all(length == 1 or stride == dense for length, stride, dense in pairs)
+        dense = 1
+        for length, stride in zip(reversed(self.shape), reversed(self.strides)):
+            if length != 1 and stride != dense:
+                return False
+            dense *= length
+        return True
 
     @property
     def reach(self) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Builder:
 
     def temporary(self, info: TensorInfo) -> Tensor:
         """Arena memory that holds its values from the first instruction that names it to the last."""
-        return Tensor(info, Buffer(info.nbytes))
+        return Tensor(info, Buffer(info.nbytes), 0)
 
     def constant(self, array: np.ndarray, info: TensorInfo | None = None) -> Tensor:
         array = np.require(array, requirements=("C", "A"))
@@ -62,7 +62,7 @@ class Builder:
     def kernel(
         self,
         name: str,
-        params: Mapping[str, Any],
+        params: dict[str, Any],
         tensors: Sequence[Tensor | None],
         *,
         work: int,
@@ -77,8 +77,11 @@ class Builder:
         Each thread gets `scratch` bytes of its own. If the kernel returns non-zero, ModelError(failure) is raised.
         """
         self._scratch_bytes = max(self._scratch_bytes, scratch)
-        fields = self._as_data(dict(params))
-        self._add("kernel", tensors, kernel=name, params=fields, work=int(work), cost=int(cost), failure=failure or "")
+        fields = self._as_data(params)
+        operands = tuple(map(self._operand, tensors))
+        self._instructions.append(
+            Instruction("kernel", operands, self.label, name, fields, int(work), int(cost), 0, failure or "", None)
+        )
 
     def copy(self, source: Tensor, target: Tensor) -> None:
         """Copies bytes. The two may overlap."""
@@ -144,8 +147,7 @@ class Builder:
 
     def _add(self, opcode: str, tensors: Sequence[Tensor | None], **fields: Any) -> int:
         """Returns the new instruction's position."""
-        operands = tuple([self._operand(tensor) if tensor else None for tensor in tensors])
-        self._instructions.append(Instruction(opcode, operands, self.label, **fields))
+        self._instructions.append(Instruction(opcode, tuple(map(self._operand, tensors)), self.label, **fields))
         return len(self._instructions) - 1
 
     def _jump_unless(self, condition: Tensor) -> int:
@@ -157,7 +159,9 @@ class Builder:
         """Makes the next instruction the target of an earlier jump."""
         self._instructions[jump] = self._instructions[jump]._replace(target=len(self._instructions))
 
-    def _operand(self, tensor: Tensor) -> Operand:
+    def _operand(self, tensor: Tensor | None) -> Operand | None:
+        if tensor is None:
+            return None
         buffer, offset = tensor.buffer, int(tensor.offset)
         if buffer.array is not None:
             return Operand("constant", self._constant_position(buffer.array), offset)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,13 +10,12 @@ import numpy as np
 from armrt import _runner
 from armrt.core import limits
 from armrt.core.arguments import integer
-from armrt.core.quantization import from_bfloat16, integer_range, round_half_away, saturate, to_bfloat16
+from armrt.core.quantization import as_float32, from_bfloat16, integer_range, round_half_away, saturate, to_bfloat16
 from armrt.core.tensor.data_type import DataType, as_data_type
 
 MAX_RANK = _runner.MAX_RANK
 _SMALLEST_NORMAL_FLOAT32 = 2.0**-126
 _LARGEST_POWER_FLOAT32 = 2.0**127
-_FLOAT32 = struct.Struct("f")
 _LONGEST_AXIS = 2**31 - 1
 
 
@@ -35,7 +33,7 @@ def _checked_shape(shape: Any) -> tuple[int, ...]:
 def _checked_scales(scale: Any, axis: Any, shape: tuple[int, ...]) -> tuple[Any, int | None]:
     """One float and no axis, or a float32 array and its axis."""
     if type(scale) is float and _SMALLEST_NORMAL_FLOAT32 <= scale <= _LARGEST_POWER_FLOAT32:
-        return _FLOAT32.unpack(_FLOAT32.pack(scale))[0], None
+        return as_float32(scale), None
     given = np.asarray(scale)
     if given.dtype.kind not in "fiu" or given.ndim > 1:
         raise TypeError(f"scale is {scale!r}; expected a number or a sequence of numbers")
@@ -96,6 +94,8 @@ class TensorInfo:
 
     def with_shape(self, shape: Any) -> TensorInfo:
         """The same type and quantisation in another shape."""
+        if shape is self.shape:
+            return self
         shape = _checked_shape(shape)
         if shape == self.shape:
             return self
@@ -113,12 +113,13 @@ class TensorInfo:
             if self.dtype.is_float or self.dtype is DataType.BOOLEAN:
                 return np.array(reals, self.dtype.numpy)
             precision = np.float32 if self.dtype.is_quantized else np.float64
-            rounded = round_half_away(np.asarray(reals, precision) / self.broadcast_scales())
-            shifted = np.where(np.isnan(rounded), 0, rounded) + self.zero_point
+            rounded = np.asarray(round_half_away(np.asarray(reals, precision) / self.broadcast_scales()))
+            rounded[np.isnan(rounded)] = 0
+            rounded += self.zero_point
             if not self.dtype.is_quantized:
-                return saturate(shifted, self.dtype.numpy)
+                return saturate(rounded, self.dtype.numpy)
             lowest, highest = integer_range(self.dtype.numpy)  # which float32 holds exactly, so this takes fewer steps
-            return np.asarray(np.minimum(np.maximum(shifted, lowest), highest)).astype(self.dtype.numpy)
+            return np.minimum(np.maximum(rounded, lowest, out=rounded), highest, out=rounded).astype(self.dtype.numpy)
 
     def dequantize(self, stored: Any) -> np.ndarray:
         """The real values, as float32, that `stored` stands for."""
@@ -146,7 +147,9 @@ class TensorInfo:
     __delattr__ = __setattr__
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, TensorInfo) and self._fields() == other._fields())
+        if self is other:
+            return True
+        return isinstance(other, TensorInfo) and self.shape == other.shape and self._fields() == other._fields()
 
     def __hash__(self) -> int:
         return hash((self.shape, self.dtype, self.zero_point, self.scale if self.axis is None else self.scale[:4]))

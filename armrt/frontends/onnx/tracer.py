@@ -64,8 +64,8 @@ class Tracer:
         self.context.budget.count_operators((len(values) + len(graph.outputs)) // 64)
         for operator in graph.operators:
             tensor_count = len(operator.inputs) + len(operator.captured) + len(operator.outputs)
-            with self.context.operator(f"{operator.position} {operator.name}", tensor_count):
-                results = self._lower(operator, values)
+            label = f"{operator.position} {operator.name}"
+            results = self.context.trace_operator(label, tensor_count, self._lower, operator, values)
             for index, name in enumerate(operator.outputs):
                 values[name] = results[index] if index < len(results) else _NotComputed(operator.name, index)
         return values

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,6 +19,8 @@ from armrt.frontends.tflite.schema import DATA_TYPES
 
 _SMALLEST_FLOAT = 2.0**-126
 SMALLEST_SCALE = np.float32(_SMALLEST_FLOAT)
+# Many tensors of a file are alike, and one object for them is quicker both to make and to compare.
+_shared_info = functools.lru_cache(maxsize=64)(TensorInfo)
 
 
 class FileTensor:
@@ -91,7 +95,7 @@ class FileTensor:
         dtype = self._data_type()
         zero_point = self._one_zero_point(dtype) if dtype.is_quantized and self.scales.size else None
         try:
-            return TensorInfo(self.shape, dtype, 1.0, zero_point or 0)
+            return _shared_info(self.shape, dtype, 1.0, zero_point or 0)
         except ValueError as error:
             raise ModelError(f"{self}: {error}") from None
 
@@ -109,15 +113,16 @@ class FileTensor:
             raise ModelError(f"{self}: the zero point is {found}; expected one value that fits {self.type}")
         if scales.size > 1 and (not is_constant or scales.size > math.prod(self.shape)):
             raise ModelError(f"{self}: there are {scales.size} scales; expected one, or a constant's for each channel")
+        make: Callable[..., TensorInfo] = TensorInfo
         if scales.size == 1 and (scale := scales.item()) >= _SMALLEST_FLOAT:  # the usual case, without numpy's steps
-            scales = scale
+            make, scales = _shared_info, scale
         elif is_read and not (scales.size and scales.min() >= SMALLEST_SCALE):
             with np.errstate(invalid="ignore"):
                 scales = np.where((scales >= 0) & (scales < SMALLEST_SCALE), SMALLEST_SCALE, scales)
         if self.scales.size > 1 and dtype is DataType.QASYMMS8 and not zero_point:
             dtype = DataType.QSYMMS8
         try:
-            return TensorInfo(self.shape, dtype, scales, zero_point, self.channel_axis)
+            return make(self.shape, dtype, scales, zero_point, self.channel_axis)
         except ValueError as error:
             raise ModelError(f"{self}: {error}") from None
 

@@ -57,9 +57,12 @@ class Tracer:
         frame.write_inputs(arguments)
         for operator in self.file.subgraphs[number].operators:
             tensor_count = len(operator.inputs) + len(operator.outputs)
-            with self.context.operator(f"{operator.position} {operator.name}", tensor_count):
-                frame.write_results(operator, self._lower(frame, operator))
+            label = f"{operator.position} {operator.name}"
+            self.context.trace_operator(label, tensor_count, self._run_operator, frame, operator)
         return frame
+
+    def _run_operator(self, frame: _Frame, operator: Operator) -> None:
+        frame.write_results(operator, self._lower(frame, operator))
 
     def _lower(self, frame: _Frame, operator: Operator) -> Any:
         entry = entry_of(operator.name)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from armrt.graph.ir import Value
 if TYPE_CHECKING:
     from armrt.graph.streaming.recorder import Recorder
 
-_NOTHING_TO_RECORD = contextlib.nullcontext()
 _TENSORS_PER_OPERATOR = 8  # an operator counts against the limit once more for this many inputs and outputs
 
 
@@ -28,7 +27,7 @@ class NotConstantError(ModelError):
 
 
 class TraceContext:
-    """A front end walks its file's operators, and lowers each inside `operator()`."""
+    """A front end walks its file's operators, and lowers each through `trace_operator`."""
 
     def __init__(
         self, budget: Budget, descriptors: DescriptorCache, carries_variables: bool, recorder: Recorder | None = None
@@ -42,15 +41,16 @@ class TraceContext:
         self.unrolled_loops: set[str] = set()
         self.is_nested = False  # whether nodes go into the graph of a loop or a branch
 
-    @contextlib.contextmanager
-    def operator(self, label: str, tensor_count: int) -> Iterator[None]:
-        """Counts an operator against the limit, labels its nodes, and names it in any error of its lowering."""
+    def trace_operator(self, label: str, tensor_count: int, lower: Callable[..., Any], *arguments: Any) -> Any:
+        """`lower(*arguments)`. Counts the operator against the limit, labels its nodes, and names it in any error."""
         self.budget.count_operators(1 + tensor_count // _TENSORS_PER_OPERATOR)
         outer_label = self.editor.label
         self.editor.label = f"{outer_label} / {label}" if outer_label else label
         try:
-            with self._recorder.operator(self.editor.label) if self._recorder else _NOTHING_TO_RECORD:
-                yield
+            if not self._recorder:
+                return lower(*arguments)
+            with self._recorder.operator(self.editor.label):
+                return lower(*arguments)
         except (ValueError, TypeError, OverflowError) as error:
             kind = type(error) if isinstance(error, ModelError) else ModelError
             raise kind(f"operator {label}: {error}") from error

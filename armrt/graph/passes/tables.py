@@ -40,8 +40,9 @@ def fold_tables(rewriter: Rewriter) -> None:
         return tables[value]
 
     def rule(node: Node) -> list[Value] | None:
-        varying = [value for value in node.inputs if value.constant is None]
-        roots = {chains[value].root if value in chains else value for value in varying}
+        if not (isinstance(node.operation, Descriptor) and node.operation.is_elementwise):
+            return None
+        roots = {chains[value].root if value in chains else value for value in node.inputs if value.constant is None}
         if len(roots) != 1 or not _is_pointwise(node) or not _is_bytes(root := roots.pop()):
             return None
         (output,) = node.outputs
@@ -66,10 +67,10 @@ def _is_bytes(value: Value) -> bool:
 
 def _is_pointwise(node: Node) -> bool:
     """Wide integers are left out, since dividing them can fail on values that never occur."""
-    if not isinstance(node.operation, Descriptor) or not node.operation.is_elementwise:
-        return False
-    infos = [value.info for value in (*node.inputs, *node.outputs)]
-    return not any(info.axis is not None or info.dtype in INTEGER_TYPES for info in infos) and all(
-        value.shape == node.outputs[0].shape if value.constant is None else value.info.size == 1
-        for value in node.inputs
-    )
+    shape = node.outputs[0].shape
+    for value in (*node.inputs, *node.outputs):
+        info = value.info
+        fits = info.shape == shape if value.constant is None else info.size == 1
+        if not fits or info.axis is not None or info.dtype in INTEGER_TYPES:
+            return False
+    return True

@@ -71,7 +71,7 @@ class Binary(Arithmetic):
 
     def lower(self, builder: Builder, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         (target,) = outputs
-        left, right = (tensor.info for tensor in inputs)
+        left, right = inputs[0].info, inputs[1].info
         is_bytes, is_int16 = has_byte_elements(left), left.dtype is DataType.QSYMMS16
         if self.operation in _MIRRORED:
             Binary(_MIRRORED[self.operation]).emit(builder, inputs[::-1], outputs)

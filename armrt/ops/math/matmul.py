@@ -125,7 +125,7 @@ class MatMul(Arithmetic):
             addends = [as_type(builder, unscaled(x), DataType.SIGNED64) for x in (total, bias[0])]
             total = Binary("add").apply(builder, *addends)
         rounded = builder.temporary(target.info) if self.activation != "none" else target
-        multiplier = product_multiplier(left.info, right.info, target.info)
+        multiplier = np.float32(product_multiplier(left.info, right.info, target.info))
         emit_round_scaled(builder, as_floats(builder, total), multiplier, rounded)
         if rounded is not target:
             Unary(self.activation).emit(builder, [rounded], [target])

@@ -76,8 +76,9 @@ class Slice(Rearrangement):
         written: int | slice | None = None,
     ) -> Slice:
         """Takes `positions` on one axis of a tensor of this shape, and the whole of the others."""
-        ranges = [positions if index == axis else range(length) for index, length in enumerate(shape)]
-        all_written = [written if index == axis else slice(None) for index in range(len(shape))]
+        ranges = list(map(range, shape))
+        all_written: list[int | slice | None] = [slice(None)] * len(shape)
+        ranges[axis], all_written[axis] = positions, written
         return cls(ranges, [*shape[:axis], *shape[axis + 1 :]] if drop_axis else None, all_written)
 
     def _output_shape(self, inputs: Sequence[TensorInfo]) -> Sequence[int]:
@@ -89,12 +90,12 @@ class Slice(Rearrangement):
         return self.shape
 
     def as_walk(self, shape: tuple[int, ...]) -> Walk:
-        pairs = list(zip(self.ranges, dense_strides(shape)))
-        return Walk(
-            [len(positions) for positions in self.ranges],
-            [positions.step * stride for positions, stride in pairs],
-            sum(positions.start * stride for positions, stride in pairs),
-        )
+        lengths, strides, offset = [], [], 0
+        for positions, stride in zip(self.ranges, dense_strides(shape)):
+            lengths.append(len(positions))
+            strides.append(positions.step * stride)
+            offset += positions.start * stride
+        return Walk(lengths, strides, offset)
 
     def in_layout(self, permutation: Sequence[int]) -> Slice | None:
         keeps_axes = self.shape == tuple(map(len, self.ranges))
