@@ -3,8 +3,11 @@
 import subprocess
 import sys
 
+import numpy as np
+
 from armrt.frontends.tflite.operators import MODULE_OF, entries
 from armrt.testing import sample_models
+from armrt.testing.tflite_writer import GraphWriter, Spec
 
 SLOW_TO_IMPORT = {"argparse", "dataclasses", "hashlib", "json", "logging", "pathlib", "tempfile", "threading"}
 SNIFFING = {"frontends"}  # one small module of it tells formats apart
@@ -68,7 +71,19 @@ def test_a_plain_model_imports_only_its_own_operators(tmp_path):
     assert {name for name in loaded if ".operators." in name} == {"armrt.frontends.tflite.operators.layers"}
     assert [name for name in loaded if any(part in name for part in NOT_FOR_A_PLAIN_MODEL)] == []
     assert not loaded & SLOW_TO_IMPORT
-    assert len(loaded) <= 150, "each module costs about 0.2% of a process's start: import new ones with lazy_import"
+    assert len(loaded) <= 125, "each module costs about 0.2% of a process's start: import new ones with lazy_import"
+
+
+def test_a_pass_is_imported_only_for_a_graph_that_it_can_rewrite(tmp_path):
+    def passes_for(operator, operand):
+        graph = GraphWriter()
+        result = graph.add(operator, [graph.input((2, 4)), operand], Spec((2, 4)))
+        loaded = first_answer(graph.finish(result), tmp_path)
+        return {name.rpartition(".")[2] for name in loaded if name.startswith("armrt.graph.passes.")}
+
+    assert passes_for("RESHAPE", np.int32([2, 4])) == {"simplify"}
+    assert passes_for("ADD", np.float32([1])) == {"simplify", "fusion"}
+    assert passes_for("PAD", np.int32([[0, 0], [0, 1]])) == {"simplify", "padding"}
 
 
 def test_a_cached_model_imports_no_front_end_and_no_pass(tmp_path):
@@ -76,6 +91,7 @@ def test_a_cached_model_imports_no_front_end_and_no_pass(tmp_path):
     assert "graph" in layers_among(first_answer(data, tmp_path, cache))
     loaded = first_answer(data, tmp_path, cache)
     assert not layers_among(loaded) & {"graph", "ops", "lowering", "reference"}
+    assert "armrt.core.stream_timing" not in loaded
     assert {name for name in loaded if "frontends." in name} <= {"armrt.frontends.foreign"}
     assert not loaded & SLOW_TO_IMPORT
 

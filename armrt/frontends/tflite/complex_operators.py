@@ -42,8 +42,13 @@ def complex_input(call: Call, index: int) -> Complex:
     return value
 
 
+def is_complex_form(call: Call) -> bool:
+    """Whether this is an operator of ALSO_COMPLEX with a complex input or output."""
+    types = [call.tensors[index].type for index in (*call.operator.inputs, *call.operator.outputs) if index >= 0]
+    return call.name in ALSO_COMPLEX and "complex64" in types
+
+
 def lower_with_complex(call: Call, lower_real: Callable[[Call], Any]) -> Any:
-    """Lowers an operator of ALSO_COMPLEX that has a complex input or output."""
     if call.name == "CAST":
         return _cast(call)
     if call.name in _ARITHMETIC:

@@ -15,7 +15,7 @@ from armrt.frontends.tracing.context import TraceContext
 from armrt.graph.deferred import FEWEST_DEFERRED_BYTES
 from armrt.graph.ir import Graph, Value
 
-# By the class's name, so that a model without lists need not import their operators.
+# By the class's name, so that a model without these need not import them.
 _HANDLE_TYPES = {"Variable": "resource", "TensorList": "variant", "Complex": "complex64"}
 _BYTES_TO_EXPAND = 16  # for each element of a sparse tensor: its positions are computed as integers
 
@@ -28,6 +28,7 @@ class Tracer:
         self.context = context
         self.initialisers: set[int] = set()
         self._constants: dict[FileTensor, Value] = {}
+        self._has_complex_tensors = any(x.type == "complex64" for graph in file.subgraphs for x in graph.tensors)
 
     def trace_model(
         self, subgraph: int, shapes: Sequence[tuple[int, ...]], kept: Sequence[int]
@@ -70,7 +71,7 @@ class Tracer:
         inputs = [None if index < 0 else frame.read(index, entry.takes_handles) for index in operator.inputs]
         call = Call(self, operator, frame.tensors, inputs)
         call.settle_quantization(entry.as_stored)
-        if frame.has_complex_tensor(operator) and operator.name in complex_operators.ALSO_COMPLEX:
+        if self._has_complex_tensors and complex_operators.is_complex_form(call):
             return complex_operators.lower_with_complex(call, entry.lower)
         if frame.has_open_slices and open_slice.OpenSlice in map(type, inputs):
             return lazy_import("armrt.frontends.tflite.list_updates").lower_list_update(call)
@@ -89,11 +90,7 @@ class _Frame:
         self._subgraph = file.subgraphs[number]
         self.tensors = self._subgraph.tensors
         self.has_open_slices = False
-        self._complex = {tensor.index for tensor in self.tensors if tensor.type == "complex64"}
         self._values: dict[int, Any] = {}
-
-    def has_complex_tensor(self, operator: Operator) -> bool:
-        return not self._complex.isdisjoint(operator.inputs + operator.outputs)
 
     def write_inputs(self, arguments: Sequence[Any]) -> None:
         inputs = self._subgraph.inputs

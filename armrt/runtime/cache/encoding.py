@@ -6,25 +6,34 @@ Reading makes only Python's own containers, arrays of numbers and the kinds in `
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from armrt import _runner
-from armrt.core import stream_timing
+from armrt.core.lazy import lazy_import
 from armrt.core.records import NamedTuple
 from armrt.core.tensor import ALIGNMENT, TensorHandle, TensorInfo
 from armrt.program import instructions, program
 from armrt.runtime import plan
 
-_RECORDS = {
-    name: kind
-    for module in (instructions, program, plan, stream_timing)
-    for name, kind in vars(module).items()
-    if isinstance(kind, type) and NamedTuple in kind.__bases__ and kind is not instructions.Callback
-}
+_STREAM_TIMING = "armrt.core.stream_timing"  # only a stream's entries hold its records
+
+
+def _records_of(module: ModuleType) -> dict[str, type]:
+    kinds = {name: kind for name, kind in vars(module).items() if isinstance(kind, type)}
+    return {name: kind for name, kind in kinds.items() if NamedTuple in kind.__bases__ and name != "Callback"}
+
+
+def _timing_record(name: str, *fields: Any) -> Any:
+    return _records_of(lazy_import(_STREAM_TIMING))[name](*fields)
+
+
+_RECORDS = _records_of(instructions) | _records_of(program) | _records_of(plan)
 _MAKERS: dict[str, Callable[..., Any]] = {
     **_RECORDS,
+    "timing": _timing_record,
     "number": lambda value: value,
     "TensorInfo": TensorInfo,
     "TensorHandle": TensorHandle,
@@ -67,6 +76,8 @@ def encode(value: Any, blob: Blob) -> bytes:
         kind = type(value)
         if _RECORDS.get(kind.__name__) is kind:
             return (kind.__name__, *value)
+        if kind.__module__ == _STREAM_TIMING and NamedTuple in kind.__bases__:
+            return ("timing", kind.__name__, *value)
         if kind is TensorInfo:
             return "TensorInfo", value.shape, value.dtype.name, value.scale, value.zero_point, value.axis
         if kind is TensorHandle:
