@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ from armrt.graph.deferred import FEWEST_DEFERRED_BYTES, DeferredValue
 from armrt.graph.ir import Node, Operation, Value, View
 from armrt.ops.descriptor import Descriptor
 from armrt.ops.movement.rearrangement import Rearrangement
-
-_is_constant = attrgetter("is_constant")
 
 
 def reshaped(info: TensorInfo, shape: Sequence[int]) -> TensorInfo:
@@ -44,7 +41,7 @@ class Editor:
     def add_unchecked(
         self, operation: Operation, inputs: Sequence[Value], outputs: Sequence[TensorInfo]
     ) -> list[Value]:
-        return self.append(Node(operation, list(inputs), list(map(Value, outputs)), self.label))
+        return self.append(Node(operation, list(inputs), [Value(info) for info in outputs], self.label))
 
     def literal(self, array: Any, info: TensorInfo | None = None) -> Value:
         """A constant. Without `info`, it has the array's own type."""
@@ -90,7 +87,7 @@ class Editor:
         descriptor.check_outputs(infos, outputs, inferred)
         for info in outputs:
             self.budget.check_tensor(info)
-        if descriptor.is_foldable and all(map(_is_constant, inputs)):
+        if descriptor.is_foldable and all(value.is_constant for value in inputs):
             return self._fold(descriptor, inputs, outputs)
         walk = descriptor.as_walk(infos[0].shape) if infos and outputs[0].axis is None else None
         if (

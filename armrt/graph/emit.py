@@ -40,7 +40,7 @@ def emit(builder: Builder, graph: Graph, sources: Sequence[Tensor], targets: Seq
         operation, builder.label = node.operation, node.label
         if isinstance(operation, View):
             continue
-        inputs, outputs = list(map(storage.read, node.inputs)), storage.write(index)
+        inputs, outputs = [storage.read(value) for value in node.inputs], storage.write(index)
         if isinstance(operation, Loop):
             _emit_loop(builder, operation, inputs, outputs)
         elif isinstance(operation, Branch):

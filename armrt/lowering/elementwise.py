@@ -66,7 +66,7 @@ def emit_elementwise(
         "length": row.length,
         "chunk_length": _CHUNK_LENGTH,
         "rank": len(outer),
-        "axes": _packed_axes(builder, axes, inputs) if outer else 0,
+        "axes": _packed_axes(builder, axes, inputs) if outer else None,
         "left": left,
         "right": right,
         "output_stride": output.info.dtype.numpy.itemsize,

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Sequence
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
 WeightBlock = Callable[[], np.ndarray]
 # remake(descriptor, **changes) gives a descriptor with the same weights and those constructor arguments changed.
 Remake = Callable[..., "Descriptor | None"]
-
-_size_of = attrgetter("info.size")
 
 
 class TimeRule(NamedTuple):
@@ -178,7 +175,7 @@ class Descriptor:
 
     def emit(self, builder: Builder, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Adds the operator to a program. Its tensors have passed `resolve`."""
-        if not self.runs_in_python and not any(map(_size_of, outputs)):
+        if not self.runs_in_python and not any(output.info.size for output in outputs):
             return
         if builder.backend == "reference" or self.runs_in_python:
             self._emit_reference(builder, inputs, outputs)

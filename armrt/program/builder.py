@@ -48,7 +48,7 @@ class Builder:
 
     def temporary(self, info: TensorInfo) -> Tensor:
         """Arena memory that holds its values from the first instruction that names it to the last."""
-        return Tensor(info, Buffer(info.nbytes), 0)
+        return Tensor(info, Buffer(info.nbytes))
 
     def constant(self, array: np.ndarray, info: TensorInfo | None = None) -> Tensor:
         array = np.require(array, requirements=("C", "A"))
@@ -78,10 +78,7 @@ class Builder:
         """
         self._scratch_bytes = max(self._scratch_bytes, scratch)
         fields = self._as_data(params)
-        operands = tuple(map(self._operand, tensors))
-        self._instructions.append(
-            Instruction("kernel", operands, self.label, name, fields, int(work), int(cost), 0, failure or "", None)
-        )
+        self._add("kernel", tensors, kernel=name, params=fields, work=int(work), cost=int(cost), failure=failure or "")
 
     def copy(self, source: Tensor, target: Tensor) -> None:
         """Copies bytes. The two may overlap."""

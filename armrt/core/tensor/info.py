@@ -94,8 +94,6 @@ class TensorInfo:
 
     def with_shape(self, shape: Any) -> TensorInfo:
         """The same type and quantisation in another shape."""
-        if shape is self.shape:
-            return self
         shape = _checked_shape(shape)
         if shape == self.shape:
             return self
@@ -147,9 +145,7 @@ class TensorInfo:
     __delattr__ = __setattr__
 
     def __eq__(self, other: object) -> bool:
-        if self is other:
-            return True
-        return isinstance(other, TensorInfo) and self.shape == other.shape and self._fields() == other._fields()
+        return self is other or (isinstance(other, TensorInfo) and self._fields() == other._fields())
 
     def __hash__(self) -> int:
         return hash((self.shape, self.dtype, self.zero_point, self.scale if self.axis is None else self.scale[:4]))

@@ -3,4 +3,4 @@
 from armrt.core.lazy import lazy_submodules
 
 # Few files have these.
-__getattr__ = lazy_submodules(__name__, "complex_operators open_slice sparsity variables")
+__getattr__ = lazy_submodules(__name__, "complex_operators sparsity variables")

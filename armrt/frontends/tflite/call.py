@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -16,8 +15,6 @@ from armrt.frontends.tracing.node_builder import NodeBuilder
 from armrt.frontends.tracing.variables import Variable
 from armrt.graph.ir import Value
 from armrt.ops.descriptor import Descriptor
-
-_is_irregular = attrgetter("is_irregular")
 
 if TYPE_CHECKING:
 
@@ -66,8 +63,8 @@ class Call(NodeBuilder):
 
         If it works on stored values, or no tensor has a scale, it sees no scales. Otherwise it sees the file's.
         """
-        tensors = [self.tensors[index] for index in self.operator.inputs + self.operator.outputs if index >= 0]
-        if not any(map(_is_irregular, tensors)):
+        tensors = [self.tensors[index] for index in (*self.operator.inputs, *self.operator.outputs) if index >= 0]
+        if not any(tensor.is_irregular for tensor in tensors):
             return
         self._is_unscaled = as_stored or not any(tensor.scales.any() for tensor in tensors)
         for index, value in enumerate(self.inputs):
@@ -138,7 +135,7 @@ class Call(NodeBuilder):
 
     def run(self, descriptor: Descriptor, *inputs: Value) -> list[Value]:
         """Computes the operator's outputs: in inferred shapes, with the types and quantisation that the file gives."""
-        declared = [self._written_info(self.tensors[index]) for index in self.operator.outputs]
+        declared = [self.declared(output) for output in range(self.output_count)]
         return self.context.editor.add(descriptor, inputs, declared)
 
     def _written_info(self, tensor: FileTensor) -> TensorInfo:

@@ -150,7 +150,7 @@ class FileTensor:
         zero_points = self.zero_points
         first = zero_points.item(0) if zero_points.size else 0
         lowest, highest = integer_range(dtype.numpy)
-        is_shared = zero_points.size <= 1 or zero_points.strides == (0,) or not np.count_nonzero(zero_points != first)
+        is_shared = zero_points.size <= 1 or not np.count_nonzero(zero_points != first)
         return first if is_shared and lowest <= first <= highest else None
 
     def _sparse_positions(self) -> np.ndarray | None:

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from armrt.core import limits
 from armrt.core.errors import ModelError
 from armrt.frontends.tflite.file import File, Operator
-from armrt.frontends.tflite.schema import SUBGRAPH_CALLERS
 
 
 def called_subgraphs(operator: Operator) -> list[int]:
@@ -26,8 +25,7 @@ def reachable_subgraphs(file: File, roots: Iterable[int]) -> list[int]:
         if len(callers) + heights.get(index, 0) > limits.NESTING:
             raise ModelError(f"subgraphs are nested past the limit of {limits.NESTING}")
         if index not in heights:
-            operators = [x for x in file.subgraphs[index].operators if x.name in SUBGRAPH_CALLERS]
-            called = {callee for operator in operators for callee in called_subgraphs(operator)}
+            called = {callee for operator in file.subgraphs[index].operators for callee in called_subgraphs(operator)}
             heights[index] = max((1 + height(callee, (*callers, index)) for callee in called), default=0)
         return heights[index]
 

@@ -93,12 +93,8 @@ def _table_spans(model: FlatTable, codes: list[tuple[str, int]], spans: list[tup
 def _checked(indices: tuple[int, ...], owner: str, kind: str, count: int, lowest: int = 0) -> tuple[int, ...]:
     for index in indices:
         if not lowest <= index < count:
-            raise _bad_index(owner, kind, index, count)
+            raise ModelError(f"{owner} names {kind} {index}; expected one below {count}")
     return indices
-
-
-def _bad_index(owner: str, kind: str, index: int, count: int) -> ModelError:
-    return ModelError(f"{owner} names {kind} {index}; expected one below {count}")
 
 
 def _read_subgraph(subgraph: FlatTable, codes: list[tuple[str, int]], buffers: list[Buffer | None]) -> Subgraph:
@@ -121,9 +117,7 @@ def _read_tensor(index: int, tensor: FlatTable, buffers: list[Buffer | None], is
     highest_rank = limits.RANK if is_used else _LONGEST_UNUSED_SHAPE
     if len(shape) > highest_rank:
         raise ModelError(f"tensor {index} has {len(shape)} dimensions; the limit is {highest_rank}")
-    buffer_number = tensor.scalar(2)
-    if not 0 <= buffer_number < len(buffers):
-        raise _bad_index(f"tensor {index}", "buffer", buffer_number, len(buffers))
+    (buffer_number,) = _checked((tensor.scalar(2),), f"tensor {index}", "buffer", len(buffers))
     buffer = buffers[buffer_number]
     if buffer is None and is_used:
         raise ModelError(f"the model is cut short or damaged: the values of tensor {index} lie past its end")
@@ -159,12 +153,10 @@ def _zero_points(raw: bytes) -> np.ndarray:
 
 
 def _read_operator(position: int, operator: FlatTable, codes: list[tuple[str, int]], tensor_count: int) -> Operator:
-    code = operator.scalar(0)
-    if not 0 <= code < len(codes):
-        raise _bad_index(f"operator {position}", "operator code", code, len(codes))
+    (code,) = _checked((operator.scalar(0),), f"operator {position}", "operator code", len(codes))
     name, version = codes[code]
     owner = f"operator {position} ({name})"
-    inputs = _checked(operator.ints(1), owner, "tensor", tensor_count, -1)
+    inputs = _checked(operator.ints(1), owner, "tensor", tensor_count, lowest=-1)
     outputs = _checked(operator.ints(2), owner, "tensor", tensor_count)
     intermediates = operator.ints(8)  # only an int8 LSTM needs them, and it checks that they are there
     if intermediates and not all(0 <= index < tensor_count for index in intermediates):

@@ -160,7 +160,6 @@ def options_slot(number: int) -> int:
 
 
 _TABLE_OF = {name: (number, layout) for names, number, layout in _OPTION_TABLES for name in names.split()}
-SUBGRAPH_CALLERS = {name for name, (_, layout) in _TABLE_OF.items() if "subgraph_index" in layout}
 
 
 @functools.lru_cache(maxsize=len(OPERATORS))

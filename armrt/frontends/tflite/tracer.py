@@ -7,9 +7,10 @@ from typing import Any
 
 from armrt.core.errors import ModelError
 from armrt.core.lazy import lazy_import
-from armrt.frontends.tflite import complex_operators, open_slice, variables
+from armrt.frontends.tflite import complex_operators, variables
 from armrt.frontends.tflite.call import Call
 from armrt.frontends.tflite.file import File, FileTensor, Operator
+from armrt.frontends.tflite.open_slice import OpenSlice
 from armrt.frontends.tflite.operators import entry_of
 from armrt.frontends.tracing.context import TraceContext
 from armrt.graph.deferred import FEWEST_DEFERRED_BYTES
@@ -73,12 +74,10 @@ class Tracer:
         call.settle_quantization(entry.as_stored)
         if self._has_complex_tensors and complex_operators.is_complex_form(call):
             return complex_operators.lower_with_complex(call, entry.lower)
-        if frame.has_open_slices and open_slice.OpenSlice in map(type, inputs):
+        if OpenSlice in map(type, inputs):
             return lazy_import("armrt.frontends.tflite.list_updates").lower_list_update(call)
-        if operator.name == "SLICE" and self.context.is_nested:
-            unlowered = open_slice.OpenSlice(*call.inputs)
-            if unlowered.has_computed_size:
-                return unlowered
+        if operator.name == "SLICE" and self.context.is_nested and OpenSlice(*call.inputs).has_computed_size:
+            return OpenSlice(*call.inputs)
         return entry.lower(call)
 
 
@@ -89,7 +88,6 @@ class _Frame:
         self._context, self._number, self._constants = context, number, constants
         self._subgraph = file.subgraphs[number]
         self.tensors = self._subgraph.tensors
-        self.has_open_slices = False
         self._values: dict[int, Any] = {}
 
     def write_inputs(self, arguments: Sequence[Any]) -> None:
@@ -111,7 +109,7 @@ class _Frame:
     def outputs(self) -> list[Any]:
         results = [self.read(index) for index in self._subgraph.outputs]
         for result in results:
-            if self.has_open_slices and isinstance(result, open_slice.OpenSlice):
+            if isinstance(result, OpenSlice):
                 raise result.error()
         return results
 
@@ -145,9 +143,7 @@ class _Frame:
                 raise ModelError(f"{tensor} has type {tensor.type}; expected {found.dtype.numpy}")
             if found is not declared and found.axis is None:
                 result = self._context.editor.view(result, found.shape, like=declared)
-        elif type(result).__name__ == "OpenSlice":
-            self.has_open_slices = True
-        elif tensor.type != _HANDLE_TYPES[type(result).__name__]:
+        elif not isinstance(result, OpenSlice) and tensor.type != _HANDLE_TYPES[type(result).__name__]:
             raise ModelError(f"{tensor} has type {tensor.type}; expected {_HANDLE_TYPES[type(result).__name__]}")
         self._values[index] = result
 

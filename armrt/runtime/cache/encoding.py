@@ -5,6 +5,7 @@ Reading makes only Python's own containers, arrays of numbers and the kinds in `
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -21,9 +22,13 @@ from armrt.runtime import plan
 _STREAM_TIMING = "armrt.core.stream_timing"  # only a stream's entries hold its records
 
 
+@functools.cache
 def _records_of(module: ModuleType) -> dict[str, type]:
-    kinds = {name: kind for name, kind in vars(module).items() if isinstance(kind, type)}
-    return {name: kind for name, kind in kinds.items() if NamedTuple in kind.__bases__ and name != "Callback"}
+    return {
+        name: kind
+        for name, kind in vars(module).items()
+        if isinstance(kind, type) and NamedTuple in kind.__bases__ and kind is not instructions.Callback
+    }
 
 
 def _timing_record(name: str, *fields: Any) -> Any:

@@ -126,8 +126,6 @@ def _unscaled(call: Call, value: Value) -> Value:
 
 def _is_plain_int16(call: Call) -> bool:
     """Whether the operator's tensors are int16 without quantisation: integers, which wrap and do not saturate."""
-    if call.input_tensor(0).type != "int16":
-        return False
     tensors = [call.tensors[index] for index in (*call.operator.inputs, *call.operator.outputs)]
     return all(tensor.type == "int16" and not tensor.scales.any() for tensor in tensors)
 
