@@ -25,6 +25,8 @@ typedef struct {
     const ptrdiff_t *vector_moves, *word_moves;
     ptrdiff_t move_to_words;
     int has_new_weights;
+    const char *ahead; /* in the next panels' weights */
+    size_t ahead_step;
     i32x16 excess[4]; /* the loops' own, kept from one tile to the next */
 } wide_product;
 

@@ -20,9 +20,9 @@ PRIMITIVE f32x16 f32_load_normal_f16(const void *p)
 #endif
 
 #if defined(ARMRT_AVX2) /* a panel is two registers, which are too few to hide a multiply-add's latency */
-enum { WIDENED_PANELS = 4 };
+enum { WIDENED_PANELS = 4, WIDENED_LEAD = 2048 };
 #else /* one stream of weights, which even a weak prefetcher follows */
-enum { WIDENED_PANELS = 1 };
+enum { WIDENED_PANELS = 1, WIDENED_LEAD = 768 };
 #endif
 
 #if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC) && defined(__aarch64__) && defined(ARMRT_NEON)

@@ -93,11 +93,12 @@ class Tape:
     def computed(self, function: Callable[[Tape, int, int], int], left: int, right: int) -> int:
         """`function(self, left, right)`, which most layers ask for again."""
         key = function, identity(left), identity(right)
-        if key not in self._results:
+        result = self._results.get(key)
+        if result is None:
             if any(isinstance(x, Size) and x.tape is not self for x in (left, right)):
                 raise TypeError("sizes of two recordings were combined")
-            self._results[key] = function(self, left, right)
-        return self._results[key]
+            result = self._results[key] = function(self, left, right)
+        return result
 
     def sum(self, left: int, right: int) -> int:
         return self._size(polynomials.total(_terms(left) + _terms(right)))
@@ -333,7 +334,7 @@ def may_be_nonzero(*numbers: int) -> bool:
 
 def are_same(left: int, right: int) -> bool:
     """Whether they are equal at every size. For a shortcut that may be passed up, and so needs no guard."""
-    return left is right if is_open(left, right) else left == right
+    return left is right if type(left) is Size or type(right) is Size else left == right
 
 
 def are_same_shapes(left: Sequence[int], right: Sequence[int]) -> bool:
@@ -354,8 +355,13 @@ def largest_product(size: int, shape: Sequence[int]) -> int:
 
 def fits(number: int, limit: int) -> bool:
     """`number <= limit`, for a check that raises if not."""
-    if not is_open(number, limit):
+    size = number if type(number) is Size else limit
+    if type(size) is not Size:
         return number <= limit
+    return bool(size.tape.computed(_fits, number, limit))
+
+
+def _fits(tape: Tape, number: int, limit: int) -> bool:
     # The difference from a limit on the address space could be too large for the tape.
     return _is_nonnegative((limit if is_open(limit) else min(limit, LARGEST // 2)) - number, is_requirement=True)
 

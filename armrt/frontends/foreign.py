@@ -1,13 +1,43 @@
-"""Says what a file is, when it is in no format that armrt reads."""
+"""What can be told of a file without a front end: its format, or what it is instead."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from armrt.core import limits
+from armrt.frontends.protobuf import locate_fields
+
 _CONVERT = "convert it to .tflite first"
+_ONNX_WEIGHTS = 7, 5, 9  # the fields that lead from a model to its graph, to an initialiser, and to that one's bytes
+_EXTERNAL_KEY = b"location"
+_FEWEST_SKIPPED_BYTES = 2**16
+
+
+def is_tflite(data: bytes) -> bool:
+    return data[4:8] == b"TFL3"
 
 
 def is_onnx(data: bytes) -> bool:
     """Protocol buffers have no magic. An ONNX model starts with its IR version, and then another of its fields."""
     return len(data) > 2 and data[0] == 8 and 1 < data[1] < 32 and data[2] in b"\x12\x1a\x22\x28\x32\x3a\x42\x72"
+
+
+def may_have_external_data(onnx: bytes) -> bool:
+    """Whether it has the key that names a file of weights. Searching the weights too would take longer than reading."""
+    position = 0
+    with contextlib.suppress(ValueError):  # the reader reports damage
+        for weights in _large_fields(onnx, slice(0, len(onnx)), _ONNX_WEIGHTS, iter(range(limits.FIELDS))):
+            if onnx.find(_EXTERNAL_KEY, position, weights.start) >= 0:
+                return True
+            position = weights.stop
+    return onnx.find(_EXTERNAL_KEY, position) >= 0
+
+
+def _large_fields(data: bytes, message: slice, path: Sequence[int], budget: Iterator[int]) -> Iterator[slice]:
+    for _, (number, value) in zip(budget, locate_fields(data, message.start, message.stop)):
+        if number == path[0] and isinstance(value, slice) and value.stop - value.start >= _FEWEST_SKIPPED_BYTES:
+            yield from _large_fields(data, value, path[1:], budget) if path[1:] else [value]
 
 
 def describe_foreign(data: bytes) -> str:

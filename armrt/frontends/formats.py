@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from armrt.core.errors import DamagedModelError
 from armrt.core.lazy import lazy_import
-from armrt.frontends.foreign import describe_foreign, is_onnx
+from armrt.frontends.foreign import describe_foreign, is_onnx, is_tflite
 from armrt.frontends.source import Source
-from armrt.frontends.tflite.reader import is_tflite
-from armrt.frontends.tflite.source import TfliteSource
 
 
 class Format(NamedTuple):
@@ -19,12 +17,17 @@ class Format(NamedTuple):
     parse: Callable[[bytes], Source]
 
 
+def _parse_tflite(data: bytes) -> Source:
+    source: Source = lazy_import("armrt.frontends.tflite.source").TfliteSource(data)
+    return source
+
+
 def _parse_onnx(data: bytes) -> Source:
     source: Source = lazy_import("armrt.frontends.onnx.source").OnnxSource(data)
     return source
 
 
-FORMATS = [Format(".tflite", is_tflite, TfliteSource), Format("ONNX", is_onnx, _parse_onnx)]
+FORMATS = [Format(".tflite", is_tflite, _parse_tflite), Format("ONNX", is_onnx, _parse_onnx)]
 
 
 def parse_model(data: bytes) -> Source:

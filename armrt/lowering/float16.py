@@ -47,7 +47,8 @@ def float_product_params(
     if _narrows_rows(builder, matrix):
         return arithmetic_params(builder, matrix, f"narrowing_{epilogue}", (0,), **fields)
     if _widens_weights(builder, matrix, rows):
-        return _widening_params(matrix, epilogue, run_offsets, **fields)
+        comes_from_memory = builder.constant_bytes + matrix.weights.nbytes >= _LARGE_CACHE_BYTES
+        return _widening_params(matrix, epilogue, run_offsets, is_one_stream=comes_from_memory, **fields)
     return matrix.params(builder.backend, epilogue, run_offsets, **fields)
 
 

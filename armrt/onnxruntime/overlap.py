@@ -57,7 +57,7 @@ def watched(model: Model) -> Callable[..., Any]:
     """The model itself, if it is sure not to gain."""
     if model._selectors:
         return model
-    has_fixed_length = model._runs_at_stored_shapes and not any(x.has_dynamic_length for x in model._input_ports)
+    has_fixed_length = not any(x.has_dynamic_length for x in model._input_ports) and model._runs_at_stored_shapes
     if has_fixed_length and not model._planner.plan(model._request()._replace(outputs=None)).sliding_axes:
         return model
     return WatchedModel(model)

@@ -62,7 +62,7 @@ PRIMITIVE void wide_step(wide_shape s, wide_tile *t, const char *const *rows, pt
 
 PRIMITIVE void wide_loops(wide_shape s, __m512i *sums, wide_product *p)
 {
-    const char *rows[2 * TILE_ROWS], *weights = p->weights;
+    const char *rows[2 * TILE_ROWS], *weights = p->weights, *ahead = p->ahead;
     ptrdiff_t offset = 0, move;
     wide_tile t;
     UNROLLED for (int row = 0; row < s.rows; row++) {
@@ -72,9 +72,12 @@ PRIMITIVE void wide_loops(wide_shape s, __m512i *sums, wide_product *p)
     }
     EACH_OF_4(t.sums[i][s.rows] = _mm512_setzero_si512())
     for (const ptrdiff_t *moves = p->vector_moves; moves; moves = move ? moves + 1 : NULL) {
+        UNROLLED for (int panel = 0; panel < s.panels; panel++)
+            touch(ahead), ahead += p->ahead_step;
         EACH_OF_4(wide_step(s, &t, rows, offset + 4 * i, weights + 64 * i, p->panel_bytes))
         weights += 256, offset += move = *moves;
     }
+    p->ahead = ahead;
     offset += p->move_to_words;
     for (const ptrdiff_t *moves = p->word_moves; moves; moves = move ? moves + 1 : NULL) {
         wide_step(s, &t, rows, offset, weights, p->panel_bytes);

@@ -55,6 +55,8 @@ cdef extern from "dot.h" nogil:
         const ptrdiff_t* word_moves
         ptrdiff_t move_to_words
         bint has_new_weights  # not those of the call before
+        const char* ahead  # as in a `Lookahead`, with a step for each panel
+        size_t ahead_step
     void float_wide_loops(f32x16* sums, size_t panels, size_t rows, wide_product* product)
     void int8_wide_loops(i32x16* sums, size_t panels, size_t rows, wide_product* product)
 

@@ -6,6 +6,7 @@ cdef extern from "float16.h" nogil:
     const bint HAS_FLOAT16_CONVERSION  # one instruction widens several float16
     f32x16 f32_load_normal_f16(const void* p)  # each value is zero or a normal number
     const int WIDENED_PANELS  # how many panels one row is multiplied by together: 1 or 4
+    const int WIDENED_LEAD  # how many bytes ahead to prefetch them, to cover the wait for DRAM
 
     const bint HAS_FLOAT16_ARITHMETIC  # without it, nothing below may be called
     ctypedef struct f16x8:

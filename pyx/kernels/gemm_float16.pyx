@@ -19,7 +19,6 @@ cdef extern from * nogil:
 
 cdef enum:
     STEP_BYTES = 2 * PANEL
-    PREFETCH_BYTES = 768  # far enough ahead to cover the wait for DRAM
 
 cdef enum Epilogue:
     SUMS  # whole vectors, added to the output if the matrix says so

@@ -16,7 +16,8 @@ from armrt import ModelError
 from armrt.core import limits
 from armrt.frontends.formats import parse_model
 from armrt.frontends.tflite.flex import read_attributes
-from armrt.frontends.tflite.reader import is_tflite, read
+from armrt.frontends.foreign import is_tflite
+from armrt.frontends.tflite.reader import read
 from armrt.graph.streaming import pieces
 from armrt.interpreter import Interpreter
 from armrt.program.link import Binding

@@ -108,7 +108,10 @@ def load_and_measure(data, folder, make_input):
     """The model after one call, and the bytes that it holds."""
     path = folder / "model.tflite"
     path.write_bytes(data)
-    x = make_input(armrt.load(path, "portable"))
+    model = armrt.load(path, "portable")
+    x = make_input(model)
+    model(x)  # which imports what planning needs
+    del model
     gc.collect()  # or the model to be measured would share the first one's weights
     tracemalloc.start()
     try:

@@ -76,7 +76,7 @@ def test_a_few_recordings_serve_every_length(monkeypatch):
         x = rng.standard_normal((1, length, 32), np.float32) / 4
         weights = np.exp(x[0] @ x[0].T)
         np.testing.assert_allclose(model(x)[0], weights / weights.sum(1, keepdims=True) @ x[0], atol=1e-5)
-    assert len(plans) <= 5  # one for the stored length, one for the first call's, and three recordings
+    assert len(plans) <= 4  # one for a length of 1, and three recordings
 
 
 @pytest.mark.parametrize("name", ["keras_dynamic.tflite", "pytorch_dynamic.onnx"])

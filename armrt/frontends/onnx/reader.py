@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from armrt.core import limits
 from armrt.core.errors import DamagedModelError, ModelError
+from armrt.core.lazy import lazy_import
 from armrt.frontends.buffers import Buffer, Content
 from armrt.frontends.onnx.file import (
     HELD_TYPES,
@@ -203,8 +203,10 @@ def _qualified_name(message: Message, fields: Sequence[int]) -> str:
     name, domain, overload = map(message.text, fields)
     name = name if domain in _STANDARD_DOMAINS else f"{domain}.{name}"
     name = f"{name}:{overload}" if overload else name
+    if len(name) <= 80:
+        return name
     # Messages quote it, and two long ones must stay distinct.
-    return name if len(name) <= 80 else f"{name[:60]}...{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return f"{name[:60]}...{lazy_import('hashlib').sha256(name.encode()).hexdigest()[:16]}"
 
 
 def _standard_opset(message: Message, field: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from armrt.core import limits
 from armrt.core.errors import ModelError
 from armrt.frontends.buffers import Buffer, Content
-from armrt.frontends.foreign import describe_foreign
+from armrt.frontends.foreign import describe_foreign, is_tflite
 from armrt.frontends.tflite import schema
 from armrt.frontends.tflite.file import Blocks, File, FileTensor, Operator, Signature, Subgraph
 from armrt.frontends.tflite.flatbuffer import Table, root_table
@@ -23,10 +23,6 @@ _BLOCKWISE = 2  # in the union of a quantisation's details
 _LONGEST_UNUSED_SHAPE = 64
 _LARGE_FILE_BYTES = 2**20
 _OPTION_TYPES = {"bool": bool, "int": int, "float": float}
-
-
-def is_tflite(data: bytes) -> bool:
-    return data[4:8] == b"TFL3"
 
 
 def read(data: bytes) -> File:

@@ -91,6 +91,10 @@ class CachedModel:
             self._store(key, plan)
         return plan
 
+    def has_plan(self, request: Request) -> bool:
+        """For these very shapes."""
+        return self._read(self._key(request), lambda stored: stored) is not _MISSING
+
     def resizable_for(self, request: Request) -> Plan | None:
         """The first of the family's stored plans that serves the request."""
 

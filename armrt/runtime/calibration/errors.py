@@ -26,7 +26,7 @@ class Errors(NamedTuple):
 
 
 def measure_errors(model: Model, checks: Sequence[Check]) -> Errors:
-    squared_errors, squared_values = np.zeros((2, len(checks), len(model.outputs)))
+    squared_errors, squared_values = np.zeros((2, len(checks), len(model.output_names)))
     with np.errstate(all="ignore"):
         for row, (arguments, expected) in enumerate(checks):
             for column, (found, wanted) in enumerate(zip(real_outputs(model, arguments), expected)):

@@ -9,7 +9,7 @@ from armrt.core import limits
 from armrt.core.arguments import integer
 from armrt.core.errors import ModelError
 from armrt.core.lazy import lazy_import
-from armrt.frontends.foreign import is_onnx
+from armrt.frontends.foreign import is_onnx, may_have_external_data
 
 
 def checked_memory_limit(memory_limit: Any) -> int:
@@ -33,7 +33,7 @@ def read_model_file(source: Any, memory_limit: int) -> bytes:
         # A pipe or a device has no size, and may have no end.
         data = file.read(size or memory_limit + 1)
     _check_size(path, len(data), memory_limit)
-    if is_onnx(data) and b"location" in data:  # the key that names a file of external data
+    if is_onnx(data) and may_have_external_data(data):
         data = lazy_import("armrt.frontends.onnx.external").attach_external_data(data, path, memory_limit)
     return data
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import os
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from armrt.core import limits
 from armrt.core.arguments import integer
 from armrt.core.errors import LimitError, ModelError
 from armrt.core.lazy import lazy_import
+from armrt.core.tensor import TensorInfo
 from armrt.runtime.model.file import checked_memory_limit, read_model_file
 from armrt.runtime.model.runner_pool import RunnerPool
 from armrt.runtime.model.segment_chain import ChainPool, SegmentChain, Step
@@ -28,6 +31,14 @@ if TYPE_CHECKING:
     from armrt.runtime.model.pieces import Pieces, TailStreams
     from armrt.runtime.stream.inputs import Feedback, TimeAxis
     from armrt.runtime.stream.stream import Stream
+
+
+class _StoredShapes(NamedTuple):
+    """What a plan for the stored shapes showed."""
+
+    outputs: tuple[TensorInfo, ...]
+    runs: bool
+    is_in_segments: bool
 
 
 class Model(RunnerPool):
@@ -65,25 +76,25 @@ class Model(RunnerPool):
         self._subgraph, inputs, outputs = self._planner.query(source_ports, signature)
         self._take_inputs(inputs)
         self._output_ports = [Port(*fields) for fields in outputs]
-        self._runs_at_stored_shapes = True
         self._output_positions: tuple[int, ...] | None = None  # of those that it computes, if not all
         self.output_names = tuple(port.names[0] for port in self._output_ports)
-        self._varying: list[bool] = []
         self._heads = ChainPool(self._planner, in_pieces=True)
         self._tails: TailStreams | None = None
-        self.outputs = tuple(port.info for port in self._output_ports)
-        try:
-            plan = self._planner.plan(self._request())
-        except ModelError as error:
-            # A dynamic length is stored as 1, which may be too short for the operators.
-            if isinstance(error, LimitError) or not any(x.dynamic_axes or x.has_any_rank for x in self._input_ports):
-                raise
-            self._runs_at_stored_shapes = False
-            return
-        if plan.handover:
-            self._varying = self._dynamic_lengths()
+        self._stored: _StoredShapes | None = None
+        has_dynamic_length = any(port.has_dynamic_length for port in self._input_ports)
+        # That is stored as 1, which few calls have, so the first call makes the plan. But a decoder that selects
+        # between a prompt and a step has it in every step, and those should decide how its weights are packed.
+        if has_dynamic_length and not self._selectors:
+            _loaded_without_a_plan.add(self)
         else:
-            self.outputs = plan.outputs
+            self._plan_stored_shapes()
+        is_in_segments = self._stored is not None and self._stored.is_in_segments
+        self._varying = self._dynamic_lengths() if has_dynamic_length or is_in_segments else []
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        """Their shapes are those for the stored inputs, or the declared ones where that does not decide them."""
+        return self._plan_stored_shapes().outputs
 
     def stream(
         self,
@@ -131,7 +142,7 @@ class Model(RunnerPool):
         plan, _, results = SegmentChain(self._planner, is_exact=True).run(request, arguments)
         if tensors is not None and (missing := set(wanted) - set(plan.kept)):
             raise ValueError(f"tensor {names[min(missing)]!r} is a handle or is never written, so it has no values")
-        return {names[index]: array for index, array in zip(plan.kept, results[len(self.outputs) :])}
+        return {names[index]: array for index, array in zip(plan.kept, results[len(self.output_names) :])}
 
     def profile(self, /, *arrays: Any, repeats: int = 10, **named: Any) -> list[OperatorTime]:
         """Each operator's median time for one call, in running order. Those that cost nothing are left out."""
@@ -186,6 +197,24 @@ class Model(RunnerPool):
 
     def __repr__(self) -> str:
         return f"Model({list(self.inputs)} -> {list(self.outputs)}, backend={self.backend!r})"
+
+    @property
+    def _runs_at_stored_shapes(self) -> bool:
+        return self._plan_stored_shapes().runs
+
+    def _plan_stored_shapes(self) -> _StoredShapes:
+        if self._stored is None:
+            declared = tuple(port.info for port in self._output_ports)
+            try:
+                plan = self._planner.plan(self._request())
+                self._stored = _StoredShapes(declared if plan.handover else plan.outputs, True, bool(plan.handover))
+            except ModelError as error:
+                # A stored 1 may be too short for the operators.
+                is_fixed = not any(port.dynamic_axes or port.has_any_rank for port in self._input_ports)
+                if is_fixed or isinstance(error, LimitError):
+                    raise
+                self._stored = _StoredShapes(declared, False, False)
+        return self._stored
 
     def _take_inputs(self, inputs: Sequence[tuple[Any, ...]]) -> None:
         self._input_ports = [Port(*fields) for fields in inputs]
@@ -271,6 +300,21 @@ class Model(RunnerPool):
         if results is NotImplemented:
             results = self._call_for(self._request(arguments), arguments)
         return results
+
+
+_loaded_without_a_plan: weakref.WeakSet[Model] = weakref.WeakSet()
+
+
+def _pack_weights_for_children() -> None:
+    """Or each child of a fork would pack its own."""
+    while _loaded_without_a_plan:
+        with contextlib.suppress(KeyError, ModelError):  # the set may be emptied meanwhile, and a call reports errors
+            model = _loaded_without_a_plan.pop()
+            if not model._planner.has_plans:
+                model._plan_stored_shapes()
+
+
+os.register_at_fork(before=_pack_weights_for_children)
 
 
 def load(

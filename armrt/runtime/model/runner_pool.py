@@ -47,7 +47,7 @@ class RunnerPool(_runner.Caller):
             return self._chains.nbytes + sum(entry.nbytes for entry in self._entries.values())
 
     def _likely_to_vary(self) -> Sequence[bool]:
-        """For each length of the inputs. Empty, unless the model is known to run in segments."""
+        """For each length of the inputs. Empty, if each must be seen to vary first."""
         return ()
 
     def _call_for(self, request: Request, arguments: tuple[np.ndarray, ...]) -> Any:

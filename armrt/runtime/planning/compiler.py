@@ -19,11 +19,12 @@ from armrt.graph.budget import Budget
 from armrt.graph.cells import nodes as cell_nodes
 from armrt.graph.descriptor_cache import DescriptorCache
 from armrt.graph.emit import build_program
-from armrt.graph.ir import Graph, Loop, is_cell
+from armrt.graph.ir import Graph, Loop, Operation, is_cell
 from armrt.graph.optimizer import optimize
 from armrt.graph.passes import dead_code
 from armrt.graph.passes.precision import reduce_precision
 from armrt.graph.rewriter import Rewriter
+from armrt.graph.size_folding import has_open_options
 from armrt.lowering.float16 import has_arithmetic
 from armrt.ops.descriptor import Descriptor
 from armrt.program.builder import Builder
@@ -130,7 +131,7 @@ class Compiler:
             unrolled=trace.unrolled_loops,
             renamed_states=renamed_states,
             could_carry=trace.has_variables or bool(cells),
-            descriptors=[node.operation for node in nodes if not isinstance(node.operation, tuple)],
+            descriptors=[node.operation for node in nodes if _may_be_shared(node.operation)],
             handover=trace.handover,
             reads=trace.reads,
             piece_layout=trace.piece_layout,
@@ -187,6 +188,11 @@ class Compiler:
         if request.chunk:
             return trace._replace(graph=lazy_import(_STREAM_TRACING).chunk_graph(split.tail, request), reads=None)
         return trace._replace(graph=split.head, piece_layout=split.layout) if split else trace
+
+
+def _may_be_shared(operation: Operation) -> bool:
+    """One with open sizes belongs to its recording, and would keep the whole tape in memory."""
+    return isinstance(operation, Descriptor) and not has_open_options(operation)
 
 
 def _ignoring_unread(request: Request, reads: tuple[int, ...] | None) -> Request:

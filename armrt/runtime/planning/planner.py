@@ -14,7 +14,7 @@ from armrt.core.lazy import lazy_import
 from armrt.program.link import new_generator
 from armrt.runtime.plan import Plan
 from armrt.runtime.planning.recent_plans import RecentPlans
-from armrt.runtime.planning.size_history import Growth, SizeHistory
+from armrt.runtime.planning.size_history import SizeHistory
 from armrt.runtime.request import Options, Request
 
 if TYPE_CHECKING:
@@ -39,7 +39,6 @@ class Planner:
         self._plans = RecentPlans()
         self._reports: dict[Request, AxisReport] = {}
         self._histories: dict[Request, SizeHistory] = {}  # by family
-        self._growth = Growth()
         self._lock = _runner.Lock()
         self._fingerprint: str | None = None
         self._compiler: Compiler | None = None
@@ -54,6 +53,11 @@ class Planner:
     def source(self) -> Source:
         """The parsed file. What is needed on the way to a first answer should come from `query` instead."""
         return self._ready_compiler().source
+
+    @property
+    def has_plans(self) -> bool:
+        with self._lock:
+            return bool(self._plans.values())
 
     def query(self, find: Callable[..., Answer], *arguments: Any) -> Answer:
         """`find(source, *arguments)`, for a function of a module. The arguments and the result are plain data."""
@@ -79,7 +83,6 @@ class Planner:
     def plan(self, request: Request) -> Plan:
         """One for these very shapes."""
         with self._lock:
-            self._growth.note_plan(request)
             plan = self._recent(request)
             if plan is None:
                 plan = self._cached.plan(request, self._compile) if self._cached else self._compile(request)
@@ -94,7 +97,6 @@ class Planner:
         with self._lock:
             history = self._history(request)
             history.note(request.sizes)
-            history.expect(self._growth.varying(request))
             history.expect([True] if request.in_pieces and request.chunk and request.chunk.is_final else varying)
             plan = self._recent(request) or self._plans.resizable_for(request)
             if plan is None and self._cached:
@@ -131,6 +133,8 @@ class Planner:
         opened = history.next_opened(request.sizes)
         has_open_size = any(number is not None for number in opened)
         if self.options.backend == "reference" or not (has_open_size or (opened and (request.chunk or request.cut))):
+            return None
+        if self._cached and not self._compiler and self._cached.has_plan(request):
             return None
         plan = self._ready_compiler().record(request._replace(opened=opened))
         if plan is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from armrt.core.sizes import LONGEST_AXIS
-from armrt.runtime.request import Request
 
 SHORTEST_OPEN = 2  # operators broadcast a length of 1 and skip one of 0, so those get plans of their own
 _MOST_FAILURES = 3
@@ -44,28 +43,6 @@ class SizeHistory:
         is_open = [has_varied and may for has_varied, may in zip(self._has_varied, may_open)]
         numbers = iter(_numbered([group for group, opens in zip(self._groups, is_open) if opens]))
         return tuple(next(numbers) if opens else None for opens in is_open)
-
-
-class Growth:
-    """For a whole model. An empty input is usually a cache that each call lengthens, as a decoder's past is.
-
-    Once a call has brought one, plans open every length that is not the stored one, without waiting to see it vary.
-    """
-
-    def __init__(self) -> None:
-        self._stored: Request | None = None
-        self._has_met_empty = False
-
-    def note_plan(self, request: Request) -> None:
-        """A model's first plan is for its stored shapes."""
-        self._stored = self._stored or request
-
-    def varying(self, request: Request) -> list[bool]:
-        stored = self._stored
-        if not stored or request.cut or request.chunk or [*map(len, request.shapes)] != [*map(len, stored.shapes)]:
-            return []
-        self._has_met_empty |= 0 in request.sizes
-        return [size != first for size, first in zip(request.sizes, stored.sizes)] if self._has_met_empty else []
 
 
 def _numbered(keys: Sequence[object]) -> list[int]:

@@ -29,13 +29,17 @@ class StreamedModel(Protocol):
     """What a stream shares with its `Model`."""
 
     inputs: tuple[TensorInfo, ...]
-    outputs: tuple[TensorInfo, ...]
     output_names: tuple[str, ...]
     _planner: Planner
     _subgraph: int
     _input_ports: list[Port]
     _output_ports: list[Port]
-    _runs_at_stored_shapes: bool
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]: ...
+
+    @property
+    def _runs_at_stored_shapes(self) -> bool: ...
 
 
 class StreamInputs:

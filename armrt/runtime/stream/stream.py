@@ -9,6 +9,7 @@ import numpy as np
 
 from armrt import _runner
 from armrt.core.errors import ModelError
+from armrt.core.tensor import TensorInfo
 from armrt.program.stream_timing import without_steps
 from armrt.runtime.plan import Plan
 from armrt.runtime.ports import arrange_arguments
@@ -54,8 +55,8 @@ class Stream(_runner.StreamCaller):
         fed_outputs = {position for position, _ in self._given.feedback}
         self.inputs = tuple(port.info for port in self._given.ports)
         self.input_names = tuple(port.names[0] for port in self._given.ports)
-        self.outputs = tuple(x for position, x in enumerate(model.outputs) if position not in fed_outputs)
-        self.output_names = tuple(x for position, x in enumerate(model.output_names) if position not in fed_outputs)
+        self._returned = [position for position in range(len(model.output_names)) if position not in fed_outputs]
+        self.output_names = tuple(model.output_names[position] for position in self._returned)
         self._arena = _runner.Arena()  # whose lock also guards everything below
         self._runners = []
         self._memory: StreamMemory | None = None
@@ -65,9 +66,14 @@ class Stream(_runner.StreamCaller):
         self._idle: dict[bool, tuple[Chunking | None, StreamMemory]] = {}  # the last with a chunking, and without
         self._windows = self._new_windows(self._mode)  # with a hop, it takes the place of all those
         has_dynamic_length = any(port.has_dynamic_length for port in self._given.ports)
-        if model._runs_at_stored_shapes and not has_dynamic_length and not self._windows:
+        if not has_dynamic_length and not self._windows and model._runs_at_stored_shapes:
             request = self._stored_request()
             self._adopt(request, None, self._memory_for(None, self._planner.plan(request)))
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        """Those of the model's that are not fed back."""
+        return tuple(self._model.outputs[position] for position in self._returned)
 
     def reset(self) -> None:
         """Returns all state to its initial value."""

@@ -29,12 +29,15 @@ cdef inline void multiply_wide_tiles(Epilogue epilogue, const Matrix* m, const R
     """Five panels go as three and two, since one alone is slow."""
     cdef size_t row, taken, panel, panels, left = end_panel - first_panel
     cdef dot.wide_product product
+    cdef Lookahead next_panels
     product.vector_moves, product.word_moves = <const ptrdiff_t*>m.vector_moves, <const ptrdiff_t*>m.word_moves
     product.move_to_words, product.panel_bytes = m.move_to_words, m.panel_bytes
     while left:
         panels = 3 if left == 5 else min(left, <size_t>dot.TILE_PANELS)
         panel = first_panel + left - panels if backwards else end_panel - left
+        next_panels = start_lookahead(m, panel + panels - 1, count // 4, backwards)
         product.weights, row = panel_weights(m, panel), 0
+        product.ahead, product.ahead_step = next_panels.position, next_panels.step
         while row < count:
             taken = 8 if panels == 1 and row + 8 <= count else 4
             product.has_new_weights = row == 0

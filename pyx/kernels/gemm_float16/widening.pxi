@@ -12,8 +12,8 @@ cdef inline f32x16 add_input(f32x16 total, f32x16 weights, const char* x, int po
 
 cdef inline f32x16 add_vector(f32x16 total, const char* x, const char* weights) noexcept nogil:
     """Each step's weights are widened while those before are multiplied, for cores that issue in order."""
-    prefetch(weights + PREFETCH_BYTES)
-    prefetch(weights + PREFETCH_BYTES + 64)
+    prefetch(weights + h.WIDENED_LEAD)
+    prefetch(weights + h.WIDENED_LEAD + 64)
     cdef f32x16 first = widen_step(weights, 0), second = widen_step(weights, 1)
     total = add_input(total, first, x, 0)
     first = widen_step(weights, 2)
@@ -86,6 +86,8 @@ cdef inline void multiply_row(Epilogue epilogue, int panels, const Matrix* m, co
 cdef void multiply_widened(Epilogue epilogue, const Matrix* m, const Row* rows, size_t count, size_t first_panel,
                            size_t end_panel, bint backwards) noexcept nogil:
     cdef size_t i, panel, row, groups = (end_panel - first_panel) // h.WIDENED_PANELS
+    if h.WIDENED_PANELS > 1 and m.is_one_stream:
+        groups = 0
     for i in range(groups):
         panel = first_panel + (groups - 1 - i if backwards else i) * h.WIDENED_PANELS
         for row in range(count):
