@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armrt._runner import Arena, Runner
+from armrt._runner import Arena, Invoker, Runner
 from armrt.core.errors import ModelError
 from armrt.core.tensor import aligned_zeros
 from armrt.interpreter.outline import SubgraphOutline, TensorOutline, as_tflite
@@ -43,7 +43,7 @@ class SharedMemory:
         self.arena = Arena()
 
 
-class Session:
+class Session(Invoker):
     """One subgraph. It keeps the intermediate tensors that have been read, or with `keeps_everything` all.
 
     `read` and `invoke` take the lock, `shared.arena`, if they need it. The caller holds it for every other change.
@@ -55,7 +55,8 @@ class Session:
         self.number, self.outline = number, outline
         # None until allocated, and again after a resize.
         self.runner: Runner | OverlapRunner | SettlingRunner | SegmentedRunner | None = None
-        self.shared, self.turns = shared, Turns()
+        self.shared = shared
+        self.turns: Turns = Turns()
         self._planner = planner
         self._kept = list(planner.query(_computed_tensors, number)) if keeps_everything else []
         self._resizable = ResizableRunners(shared.arena, planner.options.memory_limit)
@@ -224,20 +225,13 @@ class Session:
             if index in self._arrays:
                 self._arrays[index][...] = values
 
-    def invoke(self, is_repeat: bool = False) -> None:
-        """A repeat only computes the last answer again, so it is part of no thread's turn."""
-        runner = self.runner
-        if runner is None:
-            raise RuntimeError("the tensors are not allocated; call allocate_tensors() first, and after each resize")
-        if not is_repeat and not self.turns.current.run_own():
-            with self.shared.arena:
-                self.turns.run()
-        try:
-            runner.execute()
-        except ModelError as error:
-            self._can_repeat = False
-            raise RuntimeError(str(error)) from None
-        self._can_repeat = True
+    def _run_shared_turn(self) -> None:
+        with self.shared.arena:
+            self.turns.run()
+
+    def _as_reported(self, error: ValueError) -> Exception:
+        """LiteRT's class for a run that fails."""
+        return RuntimeError(str(error)) if isinstance(error, ModelError) else error
 
     def writable_array(self, index: Any) -> np.ndarray:
         """`array`, for a caller that may change it. For an input that counts as a write, and otherwise as a read."""

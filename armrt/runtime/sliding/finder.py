@@ -79,6 +79,8 @@ class OverlapFinder:
                 return move
             if move[1]:
                 self._calls_since_move = 0
+            elif not self._sightings:  # one window again and again is the dearest to compare, and shows no move
+                self._calls_since_move += _LOOKS_PER_PERIOD - self._calls_since_move % _PERIOD
             plans = self._plans_for(move)
             self._idle.remove(lane)
         was_short = False

@@ -273,8 +273,9 @@ cdef inline void multiply_as(Epilogue epilogue, const Matrix* m, const Row* rows
         return
     cdef bint has_tiles = v.IS_VECTOR_BUILD and not (MAY_NEED_EXACT_DOT and m.needs_exact_dot)
     cdef size_t tiled = count - count % dot.TILE_ROWS if has_tiles else 0
-    cdef size_t i, first, end, group = dot.ROW_PANELS if tiled < count else end_panel - first_panel
-    cdef size_t groups = (end_panel - first_panel + group - 1) // group if group else 0
+    cdef size_t i, first, end, group = end_panel - first_panel, groups = 1
+    if tiled < count:
+        group, groups = dot.ROW_PANELS, (group + dot.ROW_PANELS - 1) // dot.ROW_PANELS
     for i in range(groups):  # the rows outside a tile meet a group's weights while those are still in the cache
         first = first_panel + (groups - 1 - i if backwards else i) * group
         end = min(first + group, end_panel)
