@@ -44,6 +44,11 @@ class Invoker:
     _can_repeat: bool
     def invoke(self, is_repeat: bool = False) -> None: ...
 
+class Watcher:
+    whole: Runner
+    unwatched_runs: int
+    def execute(self) -> None: ...
+
 class Tape:
     def __init__(
         self,

@@ -146,7 +146,7 @@ cdef class Runner:
         port.array[...] = values
         port.is_pinned = True
 
-    def execute(self):
+    cpdef execute(self):
         """Runs once, without the GIL. Calls from several threads take turns."""
         self.begin()
         try:

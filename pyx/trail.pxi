@@ -157,3 +157,17 @@ cdef class Trail:
         cdef Port port
         for port in self.ports:
             port.let_go()
+
+
+cdef class Watcher:
+    """Executes as `whole` does. It enters Python, at `_execute_watched`, only when its `unwatched_runs` are used up."""
+
+    cdef public Runner whole
+    cdef public size_t unwatched_runs
+
+    def execute(self):
+        if self.unwatched_runs and self.whole is not None:
+            self.unwatched_runs -= 1
+            self.whole.execute()
+        else:
+            self._execute_watched()

@@ -70,7 +70,10 @@ cdef class Invoker:
         if not is_repeat and not (<Turn?>self.turns.current).run_own():
             self._run_shared_turn()
         try:
-            runner.execute()
+            if type(runner) is Runner:
+                (<Runner>runner).execute()
+            else:
+                runner.execute()
         except ValueError as error:
             self._can_repeat = False
             raise self._as_reported(error) from None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armrt._runner import Arena, Runner
+from armrt._runner import Arena, Runner, Watcher
 from armrt.core.lazy import lazy_import
 from armrt.runtime.plan import Plan
 from armrt.runtime.planning.planner import Planner
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from armrt.runtime.sliding.finder import OverlapFinder
 
 
-class OverlapRunner:
+class OverlapRunner(Watcher):
     """Executes as `whole` does, which is bound to these arrays."""
 
     def __init__(
@@ -25,13 +25,14 @@ class OverlapRunner:
     ) -> None:
         assert finder.arena
         self.finder, self._arena = finder, finder.arena
-        self._whole, self._inputs, self._outputs = whole, tuple(inputs), outputs
+        self.whole, self._inputs, self._outputs = whole, tuple(inputs), outputs
 
-    def execute(self) -> None:
+    def _execute_watched(self) -> None:
         with self._arena:
             results = self.finder.run(self._inputs)
             if results is None:
-                self._whole.execute()
+                self.unwatched_runs = self.finder.skip_to_next_look()
+                self.whole.execute()
             else:
                 for output, result in zip(self._outputs, results):
                     output[...] = result

@@ -94,6 +94,14 @@ class OverlapFinder:
                 self.short_runs += was_short
                 self._idle = [lane, *self._idle[: self._most_lanes - 1]]
 
+    def skip_to_next_look(self) -> int:
+        """How many of the next calls would not be looked at. The caller runs those whole, without asking."""
+        with self._lock:
+            position = self._calls_since_move % _PERIOD
+            skipped = _PERIOD - 1 - position if position >= _LOOKS_PER_PERIOD else 0
+            self._calls_since_move += skipped
+            return skipped
+
     def _start_lane(self, arguments: tuple[Any, ...]) -> Any:
         lane = self._idle.pop() if len(self._idle) == self._most_lanes else self._new_lane()
         self._idle.insert(0, lane)

@@ -2,7 +2,7 @@
 # Finish and Result, and read(), add(), settle(), rows_loop(), row_loop(), start(), is_plain(), prepare_finish(),
 # finish() and store().
 # Every tile adds a channel's products in the same order, so a row's result does not depend on the rows beside it.
-from matrix cimport HALF_ROWS, PANELS, ROWS, SINGLE, SINGLE_EXACT, Lookahead, look_ahead, start_lookahead
+from matrix cimport HALF_ROWS, PANELS, ROWS, SINGLE, SINGLE_EXACT, Lookahead, look_ahead, multiply_fn, start_lookahead
 
 
 cdef struct Tile:
@@ -265,6 +265,22 @@ cdef inline void multiply_tiled(Epilogue epilogue, const Matrix* matrix, const R
                        start_lookahead(&m, panel, count // dot.TILE_ROWS, backwards))
 
 
+cdef inline size_t group_start(size_t number, size_t groups, size_t first_panel, bint backwards) noexcept nogil:
+    """A group is the ROW_PANELS panels that a lone row takes together."""
+    return first_panel + (groups - 1 - number if backwards else number) * dot.ROW_PANELS
+
+
+cdef void multiply_mixed(const Matrix* m, const Row* rows, size_t tiled, size_t count, size_t first_panel,
+                         size_t end_panel, bint backwards) noexcept nogil:
+    """The rows outside a tile meet a group's weights while those are still in the cache."""
+    cdef size_t i, first, end, groups = (end_panel - first_panel + dot.ROW_PANELS - 1) // dot.ROW_PANELS
+    for i in range(groups):
+        first = group_start(i, groups, first_panel, backwards)
+        end = min(first + dot.ROW_PANELS, end_panel)
+        (<multiply_fn>m.multiply)(m, rows, tiled, first, end, backwards)
+        (<multiply_fn>m.multiply)(m, rows + tiled, count - tiled, first, end, backwards)
+
+
 cdef inline void multiply_as(Epilogue epilogue, const Matrix* m, const Row* rows, size_t count,
                              size_t first_panel, size_t end_panel, bint backwards) noexcept nogil:
     """`backwards` starts with the panels that the call before left in the cache."""
@@ -273,16 +289,15 @@ cdef inline void multiply_as(Epilogue epilogue, const Matrix* m, const Row* rows
         return
     cdef bint has_tiles = v.IS_VECTOR_BUILD and not (MAY_NEED_EXACT_DOT and m.needs_exact_dot)
     cdef size_t tiled = count - count % dot.TILE_ROWS if has_tiles else 0
-    cdef size_t i, first, end, group = end_panel - first_panel, groups = 1
-    if tiled < count:
-        group, groups = dot.ROW_PANELS, (group + dot.ROW_PANELS - 1) // dot.ROW_PANELS
-    for i in range(groups):  # the rows outside a tile meet a group's weights while those are still in the cache
-        first = first_panel + (groups - 1 - i if backwards else i) * group
-        end = min(first + group, end_panel)
-        if tiled:
-            multiply_tiled(epilogue, m, rows, tiled, first, end, backwards)
-        if tiled < count:
-            multiply_lone_rows(epilogue, m, rows + tiled, rows + count, first, end)
+    cdef size_t i, first, groups = (end_panel - first_panel + dot.ROW_PANELS - 1) // dot.ROW_PANELS
+    if not tiled:
+        for i in range(groups):
+            first = group_start(i, groups, first_panel, backwards)
+            multiply_lone_rows(epilogue, m, rows, rows + count, first, min(first + dot.ROW_PANELS, end_panel))
+    elif tiled == count:
+        multiply_tiled(epilogue, m, rows, count, first_panel, end_panel, backwards)
+    else:
+        multiply_mixed(m, rows, tiled, count, first_panel, end_panel, backwards)
 
 
 PANEL_CHANNELS = PANEL
