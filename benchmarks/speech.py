@@ -12,6 +12,7 @@ As a script, it does one work in a process of its own, so that loading and peak 
 
 from __future__ import annotations
 
+import compileall
 import importlib
 import os
 import re
@@ -26,6 +27,7 @@ from typing import Any, NamedTuple
 
 import meters
 import numpy as np
+from piper_float16 import float16_table
 from tables import markdown, rounded
 
 _PACKAGES = ("armrt.onnxruntime", "onnxruntime")
@@ -101,9 +103,9 @@ def _works(kind: str, suffix: str, tolerance: float) -> list[Work]:
     short, long = partial(utterances, [207, 134, 293, 173, 236], 1), partial(utterances, [1500] * 5, 4)
     return [
         work("Loading MiniLM, and 150 sentences", "minilm/onnx/model", texts, text, counts_loading=True),
-        work("Moonshine, encoding 5 clips", "moonshine/onnx/encoder_model", sounds),
+        work("Loading Moonshine's encoder, and 5 clips", "moonshine/onnx/encoder_model", sounds, counts_loading=True),
         work("Moonshine, decoding 5 clips", "moonshine/onnx/decoder_model_merged", short, partial(one_step, 300)),
-        work("Whisper, encoding 2 clips", "whisper/onnx/encoder_model", spectra),
+        work("Loading Whisper's encoder, and 2 clips", "whisper/onnx/encoder_model", spectra, counts_loading=True),
         work("Whisper, decoding 5 clips", "whisper/onnx/decoder_model_merged", long, partial(one_step, 1500)),
     ]
 
@@ -182,12 +184,15 @@ def speech_tables(folder: Path, pattern: str, boards: Sequence[meters.Target], o
         return f"{folder} has none of the models that {Path(__file__).name} lists for this pattern.\n"
     tables = []
     if on_host:
+        compileall.compile_dir(meters.PROJECT / "armrt", quiet=1)  # as an install does
         header = ["Host time: armrt / onnxruntime", "Speed-up", "Loading, s", "Calls, s", "Peak, MiB", "Distance"]
         tables.append(markdown(header, [_host_row(folder, work) for work in works]))
     if boards:
         typical = [work for work in works if work.typical_call]
         rows = [[work.file, *(_modelled_cell(board, folder, work) for board in boards)] for work in typical]
         tables.append(markdown(["One call", *(f"{board.heading}, ms" for board in boards)], rows))
+    if _PIPER in works:
+        tables += [float16_table(folder / _PIPER.file, board) for board in boards if board.name == "pi5"]
     return "\n".join(tables)
 
 

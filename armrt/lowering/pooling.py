@@ -217,7 +217,8 @@ def _is_separable(job: Job, channels: int, fold: _Fold) -> bool:
         return True
     if height.window == 1:
         return False
-    if job.channels_first and job.algorithm != "max":  # so that sums round alike, however the planes are grouped
+    is_exact = job.algorithm == "max" or fold in _SHORT_SUMS.values()
+    if job.channels_first and not is_exact:  # so that sums round alike, however the planes are grouped
         return True
     if taps > _MOST_STREAMS and channels >= 8 * fold.lanes:
         return True

@@ -114,8 +114,8 @@ def plan(
         return None
     # The very matrix that the direct way has, so that plans for other sizes share it.
     (direct,) = group_matrices(weights, 1, math.prod(window) if dilation[1] > 1 else window[0])
-    if source.info.dtype is DataType.FLOAT16:  # in which ten points would lose too many digits
-        lines, columns = (2 if taps == 7 else count for taps, count in zip(window, outputs))
+    if source.info.dtype is DataType.FLOAT16:  # in which longer tiles of these windows lose too many digits
+        lines, columns = (2 if taps in (5, 7) else count for taps, count in zip(window, outputs))
         return Plan(height._replace(outputs=lines), width._replace(outputs=columns), False, direct)
     may_narrow = float16.arithmetic_pays(builder, direct, narrowing_cost=depth)
     if may_narrow and height.taps * width.taps == 3:  # float16 saves as many multiplies, and with smaller weights

@@ -199,10 +199,12 @@ cdef void finish_lines(const Transform* t, const Finish* f, const Lines* source,
     """For the last axis. Also gives each pixel's energy: the sum of its squares, before the clamp."""
     if t.points == 4:
         finish_lines_of(1, 2, t[0], f[0], source[0], pixels, energies, count, nbytes)
+    elif LANE_BYTES == 2 and t.outputs == 2 and t.points == 6:  # float16 takes five and seven taps in short tiles
+        finish_lines_of(2, 2, t[0], f[0], source[0], pixels, energies, count, nbytes)
+    elif LANE_BYTES == 2 and t.outputs == 2:
+        finish_lines_of(3, 2, t[0], f[0], source[0], pixels, energies, count, nbytes)
     elif t.points == 6:
         finish_lines_of(2, 4, t[0], f[0], source[0], pixels, energies, count, nbytes)
-    elif LANE_BYTES == 2 and t.outputs == 2:  # seven taps, for which ten points would be too many in float16
-        finish_lines_of(3, 2, t[0], f[0], source[0], pixels, energies, count, nbytes)
     elif t.points == 8:
         finish_lines_of(3, 4, t[0], f[0], source[0], pixels, energies, count, nbytes)
     else:

@@ -93,6 +93,9 @@ cdef inline void fold_values_by_window(Sweep s, const Epilogue* epilogue, size_t
     elif v.IS_VECTOR_BUILD and s.rows == 1 and s.taps == 2:
         s.rows, s.taps = 1, 2
         fold_values(&s, epilogue, stride, source, target, length, room)
+    elif v.IS_VECTOR_BUILD and s.rows == 2 and s.taps == 2:
+        s.rows, s.taps = 2, 2
+        fold_values(&s, epilogue, stride, source, target, length, room)
     else:
         fold_values(&s, epilogue, stride, source, target, length, room)
 
