@@ -358,6 +358,8 @@ def fits(number: int, limit: int) -> bool:
     size = number if type(number) is Size else limit
     if type(size) is not Size:
         return number <= limit
+    if type(limit) is int and size.high <= limit:
+        return True
     return bool(size.tape.computed(_fits, number, limit))
 
 

@@ -18,7 +18,9 @@ def locate_fields(data: bytes, start: int, stop: int) -> Iterator[tuple[int, int
     """
     position = start
     while position < stop:
-        tag, position = _read_varint(data, position, stop)
+        tag, position = data[position], position + 1
+        if tag >= 0x80:  # few tags have a second byte
+            tag, position = _read_varint(data, position - 1, stop)
         number, wire_type = tag >> 3, tag & 7
         if wire_type == _VARINT:
             value, position = _read_varint(data, position, stop)

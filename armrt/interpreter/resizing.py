@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from armrt._runner import Arena, Runner
 from armrt.core import limits
-from armrt.program.resize import Capacity
-from armrt.runtime.model.segment_chain import SegmentChain, Step
 from armrt.runtime.plan import Plan
 from armrt.runtime.request import Request
+
+if TYPE_CHECKING:
+    from armrt.program.resize import Capacity
+    from armrt.runtime.model.segment_chain import SegmentChain, Step
 
 Arrays = tuple[np.ndarray, ...]
 

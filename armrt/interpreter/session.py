@@ -12,12 +12,12 @@ import numpy as np
 
 from armrt._runner import Arena, Invoker, Runner
 from armrt.core.errors import ModelError
+from armrt.core.lazy import lazy_import
 from armrt.core.tensor import aligned_zeros
 from armrt.interpreter.outline import SubgraphOutline, TensorOutline, as_tflite
 from armrt.interpreter.overlap import OverlapRunner, SettlingRunner, watching
 from armrt.interpreter.resizing import Attached, ResizableRunners, SegmentedRunner
 from armrt.interpreter.turns import Turns
-from armrt.runtime.model.segment_chain import SegmentChain, Step
 from armrt.runtime.plan import Plan
 from armrt.runtime.planning.planner import Planner
 from armrt.runtime.request import Request
@@ -25,6 +25,7 @@ from armrt.runtime.request import Request
 if TYPE_CHECKING:
     from armrt.frontends.source import Source
     from armrt.frontends.tflite.file import Subgraph
+    from armrt.runtime.model.segment_chain import SegmentChain, Step
 
 _LEFT_OUT = -1  # in place of an optional input
 _HOW_TO_KEEP = (
@@ -139,7 +140,8 @@ class Session(Invoker):
             plan = self._planner.plan(request)
         inputs = self._inputs_for(request, plan)
         if plan.handover:
-            self._chain = self._chain or SegmentChain(self._planner, arena, self._states_of)
+            chains = lazy_import("armrt.runtime.model.segment_chain")
+            self._chain = self._chain or chains.SegmentChain(self._planner, arena, self._states_of)
             self._set_arrays(inputs, (), ())
             return SegmentedRunner(self._chain, arena, request, inputs, self._publish)
         outputs = [aligned_zeros(info.shape, info.dtype.numpy) for info in plan.outputs]

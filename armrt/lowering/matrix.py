@@ -241,14 +241,28 @@ def _pack(layout: Layout, weights: np.ndarray) -> np.ndarray:
     is_transposition = group == per_word and not layout.is_rotated and (runs == 1 or run_bytes % VECTOR_BYTES == 0)
     order = None if is_transposition else _panel_order(layout, runs, run_bytes, per_word // group)
     for block in row_blocks(channels, runs * run_bytes, width):
-        padded = _in_whole_words(weights[block], width)
-        groups = (np.ascontiguousarray(padded) if group > 1 else padded).view(packed_groups.dtype)
+        groups = _as_groups(_in_whole_words(weights[block], width), packed_groups.dtype)
         target = packed_groups[block.start // width : ceil_div(block.stop, width)]
         if order is None:
             target[...] = groups.reshape(len(target), width, -1).swapaxes(1, 2)
         else:
             np.take(groups.reshape(len(target), -1), order, axis=1, out=target.reshape(len(target), -1), mode="wrap")
     return packed
+
+
+def _as_groups(weights: np.ndarray, group_type: np.dtype) -> np.ndarray:
+    """Each few neighbours in a run as one integer."""
+    group = group_type.itemsize // weights.itemsize
+    if group == 1:
+        return weights.view(group_type)
+    if weights.shape[1] > 1 or weights.strides[0] != weights.itemsize:
+        return np.ascontiguousarray(weights).view(group_type)
+    # The matrix lies by columns. Interleaving those is twice as fast as transposing single bytes.
+    columns = weights[:, 0].T
+    interleaved = np.empty((len(columns) // group, len(weights), group), weights.dtype)
+    for position in range(group):
+        interleaved[:, :, position] = columns[position::group]
+    return interleaved.view(group_type).transpose(1, 2, 0)
 
 
 def _in_whole_words(weights: np.ndarray, panel_channels: int) -> np.ndarray:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from armrt.core.tensor import TensorInfo
 from armrt.program.instructions import Instruction
-from armrt.program.resizing import Resizing
+
+if TYPE_CHECKING:
+    from armrt.program.resizing import Resizing
 
 
 class Temporary(NamedTuple):

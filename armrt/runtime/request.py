@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from armrt.core import limits
-from armrt.program.segments import Cut
 from armrt.program.sliding import Slide
+
+if TYPE_CHECKING:
+    from armrt.program.segments import Cut
 
 Pairs = tuple[tuple[int, int], ...]
 

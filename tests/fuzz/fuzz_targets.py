@@ -14,9 +14,9 @@ import pytest
 import armrt
 from armrt import ModelError
 from armrt.core import limits
+from armrt.frontends.foreign import is_tflite
 from armrt.frontends.formats import parse_model
 from armrt.frontends.tflite.flex import read_attributes
-from armrt.frontends.foreign import is_tflite
 from armrt.frontends.tflite.reader import read
 from armrt.graph.streaming import pieces
 from armrt.interpreter import Interpreter

@@ -6,7 +6,7 @@ import numpy as np
 from mutations import LARGE, REALS, SMALL
 
 from armrt.frontends.onnx.file import HELD_TYPES, FileGraph, FileTensor
-from armrt.frontends.onnx.operators import ENTRIES
+from armrt.frontends.onnx.operators import entries
 from armrt.frontends.onnx.reader import read
 from helpers.onnx_writer import TYPE_NUMBERS, Graph, Node
 
@@ -85,7 +85,7 @@ def _changed_shape(shape, random, integer):
 
 def _change_attribute(graph, random, integer):
     node = random.choice(graph.nodes)
-    names = [*node.attributes, *(ENTRIES[node.name].attributes if node.name in ENTRIES else ())]
+    names = [*node.attributes, *(entries()[node.name].attributes if node.name in entries() else ())]
     if names:
         name = random.choice(names)
         value = node.attributes.pop(name, random.choice([1, 1, 1.0, "", [1], [1, 1], [0, 0, 0, 0]]))
@@ -130,8 +130,8 @@ def _feed_a_constant(graph, random, integer):
 
 def _change_operator(graph, random, integer):
     node = random.choice(graph.nodes)
-    node.name = random.choice([name for name, entry in ENTRIES.items() if entry.inputs[0] <= len(node.inputs)])
-    node.attributes = {name: x for name, x in node.attributes.items() if name in ENTRIES[node.name].attributes}
+    node.name = random.choice([name for name, entry in entries().items() if entry.inputs[0] <= len(node.inputs)])
+    node.attributes = {name: x for name, x in node.attributes.items() if name in entries()[node.name].attributes}
 
 
 def _rewire(graph, random, integer):

@@ -11,7 +11,7 @@ from armrt import _runner
 from armrt.core import limits
 from armrt.core.arguments import integer
 from armrt.core.quantization import as_float32, from_bfloat16, integer_range, round_half_away, saturate, to_bfloat16
-from armrt.core.sizes import LONGEST_AXIS, are_same_shapes, fits, largest_product
+from armrt.core.sizes import LONGEST_AXIS, Size, are_same_shapes, fits, largest_product
 from armrt.core.tensor.data_type import DataType, as_data_type
 
 MAX_RANK = _runner.MAX_RANK
@@ -25,6 +25,8 @@ def _checked_shape(shape: Any) -> tuple[int, ...]:
     if len(shape) > MAX_RANK:
         raise ValueError(f"the shape has {len(shape)} dimensions; expected at most {MAX_RANK}")
     for length in shape:
+        if type(length) is Size and 0 <= length.low <= length.high <= LONGEST_AXIS:
+            continue
         if type(length) is not int or not 0 <= length <= LONGEST_AXIS:
             return tuple([integer("a dimension of the shape", length, 0, LONGEST_AXIS) for length in shape])
     return tuple(shape)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from armrt.frontends.common.builder import NodeBuilder
 from armrt.graph.ir import Value
-from armrt.ops.signal.fourier import Fft, InverseRealFft, RealFft
+
+if TYPE_CHECKING:
+    from armrt.ops.signal.fourier import Fft, InverseRealFft, RealFft
 
 
 class Complex(NamedTuple):

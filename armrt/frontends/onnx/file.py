@@ -68,7 +68,11 @@ class FileTensor:
 
     @property
     def info(self) -> TensorInfo:
-        return TensorInfo(self.shape, data_type(WIDENED_TYPES.get(self.type, self.type)))
+        return TensorInfo(self.shape, self._held_type)
+
+    @property
+    def _held_type(self) -> DataType:
+        return data_type(WIDENED_TYPES.get(self.type, self.type))
 
     @property
     def nbytes(self) -> int:
@@ -99,7 +103,7 @@ class FileTensor:
         values = np.frombuffer(stored, "uint8" if self.type == "bool" else self.type)
         if self.type == "uint64" and values.size and values.max() >= np.uint64(2**63):
             raise ModelError(f"{self} holds {values.max()}; expected a uint64 that int64 can hold")
-        return values.astype(self.info.dtype.numpy, copy=False).reshape(self.shape)
+        return values.astype(self._held_type.numpy, copy=False).reshape(self.shape)
 
 
 class SparseTensor(FileTensor):

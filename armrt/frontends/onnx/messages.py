@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -30,9 +31,10 @@ class Message:
     def __init__(self, wire: Wire, span: slice) -> None:
         self._wire = wire
         self._fields: dict[int, list[Any]] = {}
-        for number, value in locate_fields(wire.data, span.start, span.stop):
+        fields = list(itertools.islice(locate_fields(wire.data, span.start, span.stop), wire.fields_left + 1))
+        wire.count(len(fields))
+        for number, value in fields:
             self._fields.setdefault(number, []).append(value)
-            wire.count(1)
 
     def __contains__(self, number: int) -> bool:
         return number in self._fields
@@ -42,8 +44,8 @@ class Message:
         return self._fields.get(number, [])
 
     def spans(self, number: int) -> list[slice]:
-        spans = self.occurrences(number)
-        if not all(isinstance(span, slice) for span in spans):
+        spans = self._fields.get(number, [])
+        if int in map(type, spans):
             raise ValueError(f"field {number} holds a number; expected text or a message")
         return spans
 
@@ -59,7 +61,7 @@ class Message:
         return [self._wire.data[span].decode(errors="backslashreplace") for span in self.spans(number)]
 
     def text(self, number: int) -> str:
-        return self.texts(number)[-1] if number in self else ""
+        return self.texts(number)[-1] if number in self._fields else ""
 
     def integers(self, number: int) -> list[int]:
         integers: list[int] = []

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from armrt.core.errors import ModelError
 from armrt.frontends.common.registry import refuse_any
 from armrt.frontends.onnx.file import HELD_TYPES, WIDENED_TYPES, File, FileGraph, FileTensor, Operator, type_name
-from armrt.frontends.onnx.operators import ENTRIES
+from armrt.frontends.onnx.operators import entry_of
 
 OPSETS = range(7, 30)
 _LEADING_OPTIONAL_INPUTS = {"Loop": 2, "Scan": 1}
@@ -63,7 +63,7 @@ def _constant_problems(graph: FileGraph, outer: Mapping[str, str]) -> Iterator[s
 
 
 def _operator_problems(operator: Operator) -> Iterator[str]:
-    name, entry = operator.name, ENTRIES.get(operator.name)
+    name, entry = operator.name, entry_of(operator.name)
     if entry is None:
         yield f"the operator {name}"
         return

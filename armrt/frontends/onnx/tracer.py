@@ -10,7 +10,7 @@ from armrt.core.tensor import DataType
 from armrt.frontends.common.context import TraceContext
 from armrt.frontends.onnx.call import Call
 from armrt.frontends.onnx.file import FileGraph, FileTensor, Operator
-from armrt.frontends.onnx.operators import ENTRIES
+from armrt.frontends.onnx.operators import entry_of
 from armrt.graph.deferred import FEWEST_DEFERRED_BYTES
 from armrt.graph.ir import Value
 
@@ -39,18 +39,19 @@ class Tracer:
 
     def constant(self, tensor: FileTensor) -> Value:
         if tensor not in self.constants:
-            self.context.budget.check_tensor(tensor.info)
+            info = tensor.info
+            self.context.budget.check_tensor(info)
             if not tensor.is_held_as_stored:
-                self.context.budget.spend_on_constant(tensor.info)
+                self.context.budget.spend_on_constant(info)
             if tensor.holds_varints:
                 self.context.budget.check_memory(f"decoding {tensor}", 16 * tensor.buffer.size)
             if tensor.is_held_as_stored and FEWEST_DEFERRED_BYTES <= tensor.nbytes == tensor.buffer.size:
-                self.constants[tensor] = self.context.descriptors.deferred(tensor.info, tensor.buffer, tensor.values)
+                self.constants[tensor] = self.context.descriptors.deferred(info, tensor.buffer, tensor.values)
                 return self.constants[tensor]
             values = tensor.values()
             if tensor.is_held_as_stored:
                 self.context.descriptors.identify(values, tensor.buffer)
-            self.constants[tensor] = Value(tensor.info, values)
+            self.constants[tensor] = Value(info, values)
         return self.constants[tensor]
 
     def trace_graph(self, graph: FileGraph, arguments: Sequence[Any], outer: Mapping[str, Any]) -> list[Any]:
@@ -82,7 +83,8 @@ class Tracer:
         return self.constant(value) if isinstance(value, FileTensor) else value
 
     def _translate(self, operator: Operator, values: Mapping[str, Any]) -> list[Any]:
-        entry = ENTRIES[operator.name]
+        entry = entry_of(operator.name)
+        assert entry
         inputs: list[Any] = [self.read(values, name) if name else None for name in operator.inputs]
         if not entry.takes_sequences and any(isinstance(value, list) for value in inputs):
             raise TypeError("an input is a sequence; expected tensors")

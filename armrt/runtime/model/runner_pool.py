@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from armrt import _runner
 from armrt.core import limits
-from armrt.program.resize import Capacity
 from armrt.runtime.model.segment_chain import ChainPool
 from armrt.runtime.plan import Plan
 from armrt.runtime.planning.planner import Planner
 from armrt.runtime.request import Request
+
+if TYPE_CHECKING:
+    from armrt.program.resize import Capacity
 
 
 class _Entry(NamedTuple):

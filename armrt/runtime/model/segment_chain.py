@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from armrt import _runner
 from armrt.core import limits
 from armrt.core.errors import LimitError
-from armrt.program.resize import Capacity
-from armrt.program.segments import Cut, Handover
 from armrt.runtime.plan import Plan
 from armrt.runtime.planning.planner import Planner
 from armrt.runtime.request import Request
+
+if TYPE_CHECKING:
+    from armrt.program.resize import Capacity
+    from armrt.program.segments import Cut, Handover
 
 Arrays = tuple[np.ndarray, ...]
 

@@ -10,7 +10,7 @@ import pytest
 
 import armrt
 from armrt.frontends.onnx.file import HELD_TYPES
-from armrt.frontends.onnx.operators import ENTRIES
+from armrt.frontends.onnx.operators import entries
 from armrt.frontends.onnx.reader import read
 from armrt.frontends.onnx.support import OPSETS
 
@@ -36,7 +36,7 @@ def is_in_scope(case):
     if re.search("(small_log_probability|attention.*fp16).*expanded|bernoulli", case.name):  # the last is random
         return False
     graph = read(case.model.SerializeToString()).graph
-    is_listed = all(operator.name in ENTRIES for operator in graph.walk())
+    is_listed = all(operator.name in entries() for operator in graph.walk())
     return is_listed and all(port.type in HELD_TYPES for port in (*graph.inputs, *graph.outputs))
 
 
@@ -114,6 +114,6 @@ def test_each_case_is_right_or_is_refused_for_a_listed_reason():
         else:
             compared.update(["cases", *{node.op_type for node in case.model.graph.node}])
     print(f"onnx {onnx.__version__}: {compared['cases']} of {len(cases())} cases compared; refused: {dict(refused)}")
-    print("operators without a case:", *sorted(set(ENTRIES) - set(compared)))
+    print("operators without a case:", *sorted(set(entries()) - set(compared)))
     assert not failures, "\n".join(failures)
     assert compared["cases"] >= FEWEST_COMPARED

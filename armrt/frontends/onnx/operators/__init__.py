@@ -1,31 +1,28 @@
 """The translations of ONNX operators. Importing a module registers its operators."""
 
-from armrt.frontends.onnx.operators import (  # noqa: F401
-    activations,
-    arithmetic,
-    constants,
-    control_flow,
-    convolution,
-    fourier,
-    fused,
-    grid_sample,
-    indexing,
-    integer_products,
-    matmul,
-    normalization,
-    packed_matmul,
-    padding,
-    pooling,
-    qlinear,
-    quantize,
-    random,
-    recurrent,
-    reductions,
-    resize,
-    sequences,
-    shapes,
-    suppression,
-)
-from armrt.frontends.onnx.registry import ENTRIES
+from __future__ import annotations
 
-__all__ = ["ENTRIES"]
+from armrt.core.lazy import lazy_import
+from armrt.frontends.onnx.registry import ENTRIES, OnnxEntry
+
+# Those that most models need come first, since they are imported in this order until an operator is found.
+_MODULES = """
+    activations arithmetic constants indexing matmul normalization reductions shapes quantize integer_products
+    convolution padding pooling control_flow resize recurrent
+    fused packed_matmul qlinear random sequences fourier suppression grid_sample
+""".split()  # noqa: SIM905
+
+
+def entries() -> dict[str, OnnxEntry]:
+    """Every operator, by name."""
+    for module in _MODULES:
+        lazy_import(f"{__name__}.{module}")
+    return ENTRIES
+
+
+def entry_of(name: str) -> OnnxEntry | None:
+    for module in _MODULES:
+        if name in ENTRIES:
+            break
+        lazy_import(f"{__name__}.{module}")
+    return ENTRIES.get(name)

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from armrt.core.tensor import DataType
 from armrt.frontends.onnx.call import Call
+from armrt.frontends.onnx.operators import entry_of
 from armrt.frontends.onnx.quantization import Quantization, dequantize, quantize
-from armrt.frontends.onnx.registry import ENTRIES, MICROSOFT, operator
+from armrt.frontends.onnx.registry import MICROSOFT, operator
 from armrt.frontends.onnx.windows import WINDOW_ATTRIBUTES
 from armrt.graph.ir import Value
 
@@ -34,7 +35,9 @@ def _as_float_operator(call: Call, name: str, inputs: Sequence[Value], opset: in
     inner.operator = call.operator._replace(inputs=call.operator.inputs[::3])
     if is_channels_last:
         inner.inputs[0] = call.move_axis(inner.ranked(0, 3), -1, 1)
-    result = ENTRIES[name].translate(inner)
+    entry = entry_of(name)
+    assert entry
+    result = entry.translate(inner)
     result = result[0] if isinstance(result, list) else result
     return call.move_axis(result, 1, -1) if is_channels_last else result
 
