@@ -1,15 +1,17 @@
 """Imports that wait for first use, and that a fork cannot cut in two.
 
 A child that is forked while another thread imports a module inherits that module half made and locked for ever. So
-every import that armrt makes after start-up goes through `lazy_import`, and a fork waits for those in progress.
+every import that armrt makes after start-up stands inside `late_import`, and a fork waits for those in progress.
 """
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import time
 from _thread import get_ident
+from collections.abc import Iterator
 from typing import Any
 
 from armrt import _runner
@@ -19,16 +21,23 @@ _importing_threads: list[int] = []  # an entry for each import in progress
 _fork_lock = _runner.Lock()
 
 
-def lazy_import(name: str) -> Any:
-    """The module with this absolute name."""
+@contextlib.contextmanager
+def late_import() -> Iterator[None]:
+    """Goes round an import statement in a function."""
     thread = get_ident()
     try:
         with _fork_lock:
             _importing_threads.append(thread)
-        return importlib.import_module(name)
+        yield
     finally:
         if thread in _importing_threads:  # Ctrl-C may have come first
             _importing_threads.remove(thread)
+
+
+def lazy_import(name: str) -> Any:
+    """The module with this absolute name, where that is known only as the program runs."""
+    with late_import():
+        return importlib.import_module(name)
 
 
 def _before_fork() -> None:

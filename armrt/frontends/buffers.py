@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 import numpy as np
 
 from armrt.core.errors import ModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 
 _MOST_OVERLAP = 2  # each buffer is a copy, so together they may hold only this many times the file's size
 _SAMPLE_BYTES = 64
@@ -96,7 +96,9 @@ class Content:
 
     def fingerprint(self) -> str:
         """The SHA-256 of the file, in hexadecimal."""
-        digest = lazy_import("hashlib").sha256()
+        with late_import():
+            import hashlib
+        digest = hashlib.sha256()
         for chunk in self.chunks():
             digest.update(chunk)
-        return str(digest.hexdigest())
+        return digest.hexdigest()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from armrt.core.errors import DamagedModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.frontends.foreign import describe_foreign, is_onnx, is_tflite
 from armrt.frontends.source import Source
 
@@ -18,13 +18,15 @@ class Format(NamedTuple):
 
 
 def _parse_tflite(data: bytes) -> Source:
-    source: Source = lazy_import("armrt.frontends.tflite.source").TfliteSource(data)
-    return source
+    with late_import():
+        from armrt.frontends.tflite.source import TfliteSource
+    return TfliteSource(data)
 
 
 def _parse_onnx(data: bytes) -> Source:
-    source: Source = lazy_import("armrt.frontends.onnx.source").OnnxSource(data)
-    return source
+    with late_import():
+        from armrt.frontends.onnx.source import OnnxSource
+    return OnnxSource(data)
 
 
 FORMATS = [Format(".tflite", is_tflite, _parse_tflite), Format("ONNX", is_onnx, _parse_onnx)]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from armrt.core.lazy import late_import
 from armrt.core.tensor import DataType, TensorInfo, as_handle
 from armrt.graph.deferred import DeferredHandle, DeferredValue
 from armrt.graph.ir import Value
 from armrt.ops.descriptor import Descriptor
-from armrt.ops.layers.weight_only import WEIGHT_ONLY_KINDS
 from armrt.ops.movement.transpose import Transpose
 
 Move = Callable[[np.ndarray], np.ndarray]
@@ -58,7 +58,11 @@ def with_stored_weights(kind: Any, arguments: dict[str, Any]) -> tuple[Any, dict
     """The class and the arguments of a float layer, changed to hold its weights in 8 bits if the file has them so."""
     handle = arguments.get("weights")
     weights = handle.value if isinstance(handle, DeferredHandle) else None
-    if kind not in WEIGHT_ONLY_KINDS or not isinstance(weights, DequantizedValue):
+    if not isinstance(weights, DequantizedValue):
+        return kind, arguments
+    with late_import():
+        from armrt.ops.layers.weight_only import WEIGHT_ONLY_KINDS
+    if kind not in WEIGHT_ONLY_KINDS:
         return kind, arguments
     axis, parameters = WEIGHT_ONLY_KINDS[kind].output_axis, (weights.scales, weights.zero_points)
     varies_within_a_channel = any(array.size != array.shape[axis] for array in parameters)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from armrt import _runner
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.core.sizes import Size
 from armrt.core.tensor import TensorHandle, TensorInfo
 from armrt.graph.budget import Budget
@@ -35,7 +35,9 @@ def _plain(argument: Any) -> Any:
 def _digest(array: np.ndarray) -> bytes:
     if array.nbytes <= _MOST_UNHASHED_BYTES:
         return array.tobytes()
-    return bytes(lazy_import("hashlib").blake2b(array.data, digest_size=16).digest())
+    with late_import():
+        import hashlib
+    return hashlib.blake2b(array.data, digest_size=16).digest()
 
 
 class DescriptorCache:

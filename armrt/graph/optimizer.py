@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.graph.budget import Budget
 from armrt.graph.cells.nodes import may_be_recurrent
 from armrt.graph.descriptor_cache import DescriptorCache
@@ -25,8 +25,6 @@ from armrt.graph.passes.tables import fold_tables
 from armrt.graph.printer import PassLog
 from armrt.graph.rewriter import Rewriter
 
-_RECURRENT_PASSES = "armrt.graph.recurrent_passes"
-
 
 def optimize(graph: Graph, budget: Budget, descriptors: DescriptorCache) -> None:
     log = PassLog(graph) if os.environ.get("ARMRT_PRINT_GRAPH") else None
@@ -39,13 +37,18 @@ def optimize(graph: Graph, budget: Budget, descriptors: DescriptorCache) -> None
 
     run(simplify_fills, cancel_transposes, fuse_rescaling)
     if graph.count(Loop):
-        run(lazy_import(_RECURRENT_PASSES).sink_projections)
+        with late_import():
+            from armrt.graph.cells.projections import sink_projections
+        run(sink_projections)
     run(prune_loops)
     for node in graph.nodes:
         for inner in inner_graphs(node):
             optimize(inner, budget, descriptors)
     if may_be_recurrent(graph):
-        recurrent = lazy_import(_RECURRENT_PASSES)
-        run(simplify, recurrent.recognise_cells, recurrent.join_chains, recurrent.lift_loops)
+        with late_import():
+            from armrt.graph.cells.chains import join_chains
+            from armrt.graph.cells.fusion import recognise_cells
+            from armrt.graph.passes.loops import lift_loops
+        run(simplify, recognise_cells, join_chains, lift_loops)
     run(recognise_layer_norms, merge_repeats, simplify, fold_padding, recognise_activations, fuse_epilogues)
     run(fold_tables, fuse_into_products)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from armrt.core.errors import ModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 
 if TYPE_CHECKING:
     from armrt.frontends.source import Source
@@ -42,11 +42,12 @@ class SubgraphOutline(NamedTuple):
 
 
 def as_tflite(source: Source) -> TfliteSource:
+    with late_import():
+        from armrt.frontends.tflite.source import TfliteSource
     source = getattr(source, "uncalibrated", source)
-    if not isinstance(source, lazy_import("armrt.frontends.tflite.source").TfliteSource):
+    if not isinstance(source, TfliteSource):
         raise ModelError("this is not a .tflite model, which an Interpreter needs; armrt.load takes it")
-    tflite: TfliteSource = source
-    return tflite
+    return source
 
 
 def outline_file(source: Source) -> tuple[list[tuple[Any, ...]], dict[str, tuple[Any, ...]]]:

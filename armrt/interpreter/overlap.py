@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from armrt._runner import Arena, Runner, Watcher
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.runtime.plan import Plan
 from armrt.runtime.planning.planner import Planner
 from armrt.runtime.request import Request
@@ -65,7 +65,9 @@ def watching(
     """`whole` is bound to these arrays. A model that cannot gain gets that plain runner."""
     if plan.sliding_axes == ():
         return whole
-    finder = lazy_import("armrt.runtime.sliding.finder").finder_for(planner, request, plan)
+    with late_import():
+        from armrt.runtime.sliding.finder import finder_for
+    finder = finder_for(planner, request, plan)
     if finder is None:
         return whole
     finder.states, finder.arena = {name: states[name] for name in plan.states}, arena

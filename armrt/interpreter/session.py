@@ -12,7 +12,7 @@ import numpy as np
 
 from armrt._runner import Arena, Invoker, Runner
 from armrt.core.errors import ModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.core.tensor import aligned_zeros
 from armrt.interpreter.outline import SubgraphOutline, TensorOutline, as_tflite
 from armrt.interpreter.overlap import OverlapRunner, SettlingRunner, watching
@@ -140,8 +140,9 @@ class Session(Invoker):
             plan = self._planner.plan(request)
         inputs = self._inputs_for(request, plan)
         if plan.handover:
-            chains = lazy_import("armrt.runtime.model.segment_chain")
-            self._chain = self._chain or chains.SegmentChain(self._planner, arena, self._states_of)
+            with late_import():
+                from armrt.runtime.model.segment_chain import SegmentChain
+            self._chain = self._chain or SegmentChain(self._planner, arena, self._states_of)
             self._set_arrays(inputs, (), ())
             return SegmentedRunner(self._chain, arena, request, inputs, self._publish)
         outputs = [aligned_zeros(info.shape, info.dtype.numpy) for info in plan.outputs]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from armrt.core import limits
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.runtime.model.model import Model
 
 if TYPE_CHECKING:
@@ -46,7 +46,9 @@ class WatchedModel:
         request, finder = self._model._request(arguments), None
         plan = planner.plan_for_call(request)
         if plan.sliding_axes != ():
-            finder = lazy_import("armrt.runtime.sliding.finder").finder_for(planner, request, plan)
+            with late_import():
+                from armrt.runtime.sliding.finder import finder_for
+            finder = finder_for(planner, request, plan)
         if finder:
             finder.run(arguments)
         if shapes not in self.finders:  # another thread may have come first

@@ -13,7 +13,7 @@ import numpy as np
 from armrt import _runner
 from armrt.core import limits
 from armrt.core.errors import warn
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.onnxruntime.binding import IOBinding
 from armrt.onnxruntime.environment import CPU_PROVIDER
 from armrt.onnxruntime.errors import Fail, translated
@@ -215,4 +215,6 @@ def _until_terminated(call: Callable[..., Any], arguments: Sequence[Any], option
 @functools.cache
 def _background_threads(process: int) -> Any:
     """For each process, since a forked child has none of its parent's threads."""
-    return lazy_import("concurrent.futures.thread").ThreadPoolExecutor(limits.ARENAS, "armrt")
+    with late_import():
+        from concurrent.futures import ThreadPoolExecutor
+    return ThreadPoolExecutor(limits.ARENAS, "armrt")

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 
 _OWN_NAMES = {"float32": "float", "float64": "double"}  # the others have numpy's names
-_ONNX_FILE = "armrt.frontends.onnx.file"
 
 
 class OrtValue:
@@ -57,8 +56,9 @@ class OrtValue:
 
     def element_type(self) -> int:
         """Its type's number in ONNX."""
-        number: int = lazy_import(_ONNX_FILE).TYPE_NAMES.index(self._array.dtype.name)
-        return number
+        with late_import():
+            from armrt.frontends.onnx.file import TYPE_NAMES
+        return TYPE_NAMES.index(self._array.dtype.name)
 
     def data_ptr(self) -> int:
         return self._array.ctypes.data
@@ -114,4 +114,6 @@ def array_at(address: int, shape: Sequence[int], element_type: Any) -> np.ndarra
 
 
 def _dtype(element_type: Any) -> np.dtype:
-    return np.dtype(lazy_import(_ONNX_FILE).type_name(element_type) if isinstance(element_type, int) else element_type)
+    with late_import():
+        from armrt.frontends.onnx.file import type_name
+    return np.dtype(type_name(element_type) if isinstance(element_type, int) else element_type)

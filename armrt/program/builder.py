@@ -11,13 +11,10 @@ import numpy as np
 from armrt import _runner
 from armrt.core import sizes
 from armrt.core.arithmetic import round_up
+from armrt.core.lazy import late_import
 from armrt.core.sizes import Size, SizeArray, Tape, concrete
 from armrt.core.tensor import ALIGNMENT, TensorInfo
 from armrt.program.arena import Lifetime, plan_arena
-from armrt.program.fusion.bands import run_in_bands
-from armrt.program.fusion.followers import attach_followers, pack_followers
-from armrt.program.fusion.in_place import remove_moves
-from armrt.program.fusion.listing import Listing
 from armrt.program.instructions import (
     DISPATCH_COST,
     SLACK,
@@ -30,7 +27,6 @@ from armrt.program.instructions import (
     Tensor,
 )
 from armrt.program.program import Program, Scratch, Temporary
-from armrt.program.recording import Recording
 from armrt.program.threads import sharing_of
 from armrt.program.traversal import Traversal
 
@@ -189,6 +185,8 @@ class Builder:
         instructions, externals = self._instructions, [info for info, _, _ in self._externals]
         sharing, resizing = sharing_of(instructions, self.threads), None
         if self._tape:
+            with late_import():
+                from armrt.program.recording import Recording
             recording, external_bytes = Recording(self._tape, self.backend), sum(info.nbytes for info in externals)
             instructions = [recording.instruction(*pair, sharing) for pair in enumerate(instructions)]
             externals = [recording.external(position, *fields) for position, fields in enumerate(self._externals)]
@@ -206,6 +204,11 @@ class Builder:
         return Program(self.backend, threads, *parts, Scratch(scratch_offset, concrete(stride)), resizing)
 
     def _fuse(self) -> None:
+        with late_import():
+            from armrt.program.fusion.bands import run_in_bands
+            from armrt.program.fusion.followers import attach_followers, pack_followers
+            from armrt.program.fusion.in_place import remove_moves
+            from armrt.program.fusion.listing import Listing
         listing = Listing(self._instructions, self._traversals, [buffer.nbytes for buffer in self._temporaries])
         attach_followers(listing)
         remove_moves(listing)

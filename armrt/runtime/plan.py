@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from armrt import _runner
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.core.tensor import TensorHandle, TensorInfo, aligned_zeros
 from armrt.program.link import LinkedProgram
 from armrt.program.program import Program
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from armrt.program.resize import Capacity
     from armrt.program.segments import Handover, PieceLayout
 
-_RESIZE = "armrt.program.resize"  # a model of fixed shapes never needs it
 # Measured: Python's objects for the instructions, their parameters and the descriptors.
 _BYTES_FOR_A_PLAN = 16_384
 _BYTES_FOR_AN_INSTRUCTION = 2048
@@ -62,8 +61,9 @@ class Plan(NamedTuple):
         """Room for a request that this resizable plan serves. None if that is past the limit."""
         values = tape_values(self.program, self.request, request)
         assert values is not None
-        capacity: Capacity | None = lazy_import(_RESIZE).capacity_for(self.program, values, memory_limit, earlier)
-        return capacity
+        with late_import():
+            from armrt.program.resize import capacity_for
+        return capacity_for(self.program, values, memory_limit, earlier)
 
     def runner_bytes(self, capacity: Capacity | None) -> int:
         """About how much memory a runner takes. It keeps its plan alive, so that counts too."""
@@ -91,10 +91,10 @@ class Plan(NamedTuple):
         ports = [self._port(position, info, is_in_place) for position, info in enumerate((*self.inputs, *self.outputs))]
         inputs, outputs = ports[: len(self.inputs)], ports[len(self.inputs) :]
         if capacity:
-            resizable: _runner.Runner = lazy_import(_RESIZE).bind_resizable(
-                self.program, capacity, inputs, outputs, states, arena, allocate, self.linked.generator
-            )
-            return resizable
+            with late_import():
+                from armrt.program.resize import bind_resizable
+            generator = self.linked.generator
+            return bind_resizable(self.program, capacity, inputs, outputs, states, arena, allocate, generator)
         runner = self.linked.bind([*(port.array for port in ports), *states], arena, allocate=allocate)
         runner._set_ports(inputs, outputs)
         return runner

@@ -11,7 +11,7 @@ import numpy as np
 
 from armrt.core import limits
 from armrt.core.errors import ModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.core.tensor import DataType, TensorHandle, TensorInfo, stored_values
 
 if TYPE_CHECKING:
@@ -87,8 +87,9 @@ def quantized_input(name: str, reals: np.ndarray, info: TensorInfo) -> np.ndarra
 
 @functools.lru_cache(limits.CACHED_PLANS)
 def _quantizer(size: int, *quantization: Any) -> Quantizer:
-    quantizer: Quantizer = lazy_import("armrt.runtime.quantizer").Quantizer(size, *quantization)
-    return quantizer
+    with late_import():
+        from armrt.runtime.quantizer import Quantizer
+    return Quantizer(size, *quantization)
 
 
 def source_ports(source: Source, signature: str | None) -> tuple[int, list[tuple[Any, ...]], list[tuple[Any, ...]]]:

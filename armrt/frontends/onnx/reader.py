@@ -9,7 +9,7 @@ import numpy as np
 
 from armrt.core import limits
 from armrt.core.errors import DamagedModelError, ModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.frontends.buffers import Buffer, Content
 from armrt.frontends.onnx.file import (
     HELD_TYPES,
@@ -205,8 +205,10 @@ def _qualified_name(message: Message, fields: Sequence[int]) -> str:
     name = f"{name}:{overload}" if overload else name
     if len(name) <= 80:
         return name
+    with late_import():
+        import hashlib
     # Messages quote it, and two long ones must stay distinct.
-    return f"{name[:60]}...{lazy_import('hashlib').sha256(name.encode()).hexdigest()[:16]}"
+    return f"{name[:60]}...{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
 def _standard_opset(message: Message, field: int) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from armrt.core.errors import ModelError
+from armrt.core.lazy import late_import
 from armrt.frontends.common.complex_values import Complex
 from armrt.frontends.common.context import TraceContext
 from armrt.frontends.common.segments import SegmentTracer
@@ -15,7 +16,6 @@ from armrt.frontends.source import TraceRequest
 from armrt.frontends.tflite import complex_operators, variables
 from armrt.frontends.tflite.call import Call
 from armrt.frontends.tflite.file import File, FileTensor, Operator
-from armrt.frontends.tflite.list_updates import translate_list_update
 from armrt.frontends.tflite.open_slice import OpenSlice
 from armrt.frontends.tflite.operators import entry_of
 from armrt.graph.deferred import FEWEST_DEFERRED_BYTES
@@ -83,6 +83,8 @@ class Tracer:
         if complex_operators.is_complex_form(call):
             return complex_operators.translate_with_complex(call, entry.translate)
         if OpenSlice in map(type, inputs):
+            with late_import():
+                from armrt.frontends.tflite.list_updates import translate_list_update
             return translate_list_update(call)
         if operator.name == "SLICE" and self.context.is_nested and OpenSlice(*call.inputs).has_computed_size:
             return OpenSlice(*call.inputs)

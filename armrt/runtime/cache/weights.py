@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from armrt import _runner
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.runtime.cache.encoding import Blob, bytes_of, decode, encode, part_of
 from armrt.runtime.cache.folder import Folder
 
@@ -84,4 +84,6 @@ def entries_named_in(stored: Sequence[Any]) -> list[str]:
 
 def digest_of(content: bytes | memoryview) -> str:
     """Only writing needs it, so a cached start does without OpenSSL's 3 MB."""
-    return lazy_import("hashlib").sha256(content).hexdigest()[:32]
+    with late_import():
+        import hashlib
+    return hashlib.sha256(content).hexdigest()[:32]

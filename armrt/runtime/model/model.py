@@ -16,7 +16,7 @@ from armrt.backends import choose_backend, usable_threads
 from armrt.core import limits
 from armrt.core.arguments import integer
 from armrt.core.errors import LimitError, ModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.core.tensor import TensorInfo
 from armrt.runtime.model.file import checked_memory_limit, read_model_file
 from armrt.runtime.model.runner_pool import RunnerPool
@@ -110,9 +110,9 @@ class Model(RunnerPool):
         With `chunks=False` each runs the model as written. With `hop`, the model answers the last window of its own
         length once in that many steps. The graph decides what is not given.
         """
-        streams = lazy_import("armrt.runtime.stream.stream")
-        stream: Stream = streams.Stream(self, feedback, time_axis=time_axis, chunks=chunks, hop=hop)
-        return stream
+        with late_import():
+            from armrt.runtime.stream.stream import Stream
+        return Stream(self, feedback, time_axis=time_axis, chunks=chunks, hop=hop)
 
     def pieces(self, /, *arrays: Any, **named: Any) -> Pieces:
         """An iterator over the output, piece by piece along its time axis. Each is computed when it is asked for.
@@ -123,7 +123,9 @@ class Model(RunnerPool):
             return model.pieces(*arrays, **named)
         arguments = self._arguments(arrays, named)
         head = self._heads.run(self._request(arguments), arguments, self._lengths_of_time)
-        self._tails = tails = self._tails or lazy_import("armrt.runtime.model.pieces").TailStreams(self._planner)
+        with late_import():
+            from armrt.runtime.model.pieces import TailStreams
+        self._tails = tails = self._tails or TailStreams(self._planner)
         return tails.pieces(head)
 
     def intermediates(
@@ -267,8 +269,9 @@ class Model(RunnerPool):
         return [(position, axis) in axes for position, x in enumerate(self.inputs) for axis in range(len(x.shape))]
 
     def _likely_chunking(self, request: Request) -> Any:
-        inputs = lazy_import("armrt.runtime.stream.inputs").StreamInputs(self, {})
-        return inputs.likely_chunking(request._replace(carries_variables=True))
+        with late_import():
+            from armrt.runtime.stream.inputs import StreamInputs
+        return StreamInputs(self, {}).likely_chunking(request._replace(carries_variables=True))
 
     def _likely_to_vary(self) -> Sequence[bool]:
         return self._varying

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from armrt.core.errors import ModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.core.sizes import LONGEST_AXIS, Tape, spelled
 from armrt.core.tensor import TensorHandle
 from armrt.frontends.formats import parse_model
@@ -30,20 +30,11 @@ from armrt.ops.descriptor import Descriptor
 from armrt.program.builder import Builder
 from armrt.program.link import link
 from armrt.program.program import Program
-from armrt.program.sliding import SlidingAxis, is_worth_watching
+from armrt.program.sliding import KeptPart, SlidingAxis, is_worth_watching
 from armrt.runtime.plan import Plan, tape_values
 from armrt.runtime.planning.size_history import SHORTEST_OPEN
 from armrt.runtime.request import UNREAD, Options, Request
 
-_FLOAT16 = "armrt.graph.passes.float16"  # it imports operators that most models lack
-_CALIBRATED = "armrt.runtime.precision.source"
-# Only streams need these passes.
-_STREAM_STATE = "armrt.graph.streaming.stream_state"
-_STREAM_TRACING = "armrt.runtime.stream.tracing"
-_PIECES = "armrt.graph.streaming.pieces"
-# Only windows that may slide need these.
-_SLIDING_SURVEY = "armrt.graph.sliding.survey"
-_SLIDING_GRAPHS = "armrt.graph.sliding.graphs"
 _FURTHEST_POSITION = 2**48  # steps: 186 years of sound
 _PLANNING_ERRORS = (ValueError, TypeError, ArithmeticError, LookupError)
 
@@ -65,7 +56,9 @@ class Compiler:
         if isinstance(options.precision, str):
             self._precision = options.precision
         elif options.optimizes:
-            self.source = self._calibrated = lazy_import(_CALIBRATED).CalibratedSource(self.source, options.precision)
+            with late_import():
+                from armrt.runtime.precision.source import CalibratedSource
+            self.source = self._calibrated = CalibratedSource(self.source, options.precision)
         else:
             raise ValueError("a calibration is made for the optimised model; expected optimize=True with it")
         self.options = options
@@ -105,11 +98,15 @@ class Compiler:
         backend, threads, precision = self.options.backend, self.options.threads, self._precision
         if precision != "float32":
             reduce_precision(graph, precision, self._smaller_layers)
-        kept_parts = ()
+        kept_parts: tuple[KeptPart, ...] = ()
         if request.slide:
-            graph, kept_parts = lazy_import(_SLIDING_GRAPHS).sliding_graph(graph, request.slide, budget)
+            with late_import():
+                from armrt.graph.sliding.graphs import sliding_graph
+            graph, kept_parts = sliding_graph(graph, request.slide, budget)
         if precision == "float16" and self.options.optimizes and has_arithmetic(backend):
-            lazy_import(_FLOAT16).keep_float16(graph)
+            with late_import():
+                from armrt.graph.passes.float16 import keep_float16
+            keep_float16(graph)
         open_tape = tape if tape.inputs else None
         program = build_program(
             functools.partial(Builder, backend, threads, check_constants, precision, open_tape), graph
@@ -147,7 +144,9 @@ class Compiler:
         if request.in_pieces:
             trace = self._trace_for_pieces(request, budget, descriptors)
         elif request.chunk:
-            trace = lazy_import(_STREAM_TRACING).trace_chunk(self.source, request, budget, descriptors)
+            with late_import():
+                from armrt.runtime.planning.chunks import trace_chunk
+            trace = trace_chunk(self.source, request, budget, descriptors)
         else:
             wanted = TraceRequest(
                 request.subgraph, request.shapes, request.carries_variables, request.kept, request.selectors
@@ -155,7 +154,9 @@ class Compiler:
             wanted = wanted._replace(may_cut=not request.feedback, cut=request.cut)
             trace = self.source.trace(wanted, budget, descriptors)
             if request.feedback:
-                lazy_import(_STREAM_STATE).feed_back(trace.graph, request.feedback, budget)
+                with late_import():
+                    from armrt.graph.streaming.stream_state import feed_back
+                feed_back(trace.graph, request.feedback, budget)
             carries_cells = request.carries_cells and (trace.carries_cells_with_feedback or not request.feedback)
         graph = trace.graph
         if request.outputs is not None and not trace.handover:
@@ -165,7 +166,11 @@ class Compiler:
             optimize(graph, budget, descriptors)
         else:
             dead_code.remove_dead_nodes(Rewriter(graph, budget))
-        renamed_states = lazy_import(_STREAM_STATE).carry_cells(graph) if carries_cells else {}
+        renamed_states = {}
+        if carries_cells:
+            with late_import():
+                from armrt.graph.streaming.stream_state import carry_cells
+            renamed_states = carry_cells(graph)
         if self._calibrated:
             self._calibrated.quantize_cells(graph, budget, descriptors)
         layers = dict.fromkeys(node.operation for node in graph.walk() if isinstance(node.operation, Descriptor))
@@ -174,7 +179,10 @@ class Compiler:
 
     def _trace_for_pieces(self, request: Request, budget: Budget, descriptors: DescriptorCache) -> Trace:
         """The head, or a chunk of the tail. The same sizes are open for both, so both find the same split."""
-        pieces, head = lazy_import(_PIECES), request
+        with late_import():
+            from armrt.graph.streaming import pieces
+            from armrt.runtime.planning.chunks import chunk_graph
+        head = request
         if request.chunk:
             head = _on_tape(request._replace(chunk=None).opening(request.head_opened), Tape())
         wanted = TraceRequest(head.subgraph, head.shapes, selectors=head.selectors, is_for_chunks=True)
@@ -186,7 +194,8 @@ class Compiler:
             raise _OpenBatchError([number for number, size in enumerate(inputs) if any(size is x for x in batch)])
         split = pieces.split_for_pieces(trace.graph, budget, descriptors)
         if request.chunk:
-            return trace._replace(graph=lazy_import(_STREAM_TRACING).chunk_graph(split.tail, request), reads=None)
+            assert split, "its head was split"
+            return trace._replace(graph=chunk_graph(split.tail, request), reads=None)
         return trace._replace(graph=split.head, piece_layout=split.layout) if split else trace
 
 
@@ -206,7 +215,11 @@ def _sliding_axes(graph: Graph, program: Program) -> tuple[SlidingAxis, ...] | N
     """None if open sizes leave them unknown."""
     if program.resizing:
         return None
-    return lazy_import(_SLIDING_SURVEY).sliding_axes(graph, program) if is_worth_watching(program) else ()
+    if not is_worth_watching(program):
+        return ()
+    with late_import():
+        from armrt.graph.sliding.survey import sliding_axes
+    return sliding_axes(graph, program)
 
 
 def _on_tape(request: Request, tape: Tape) -> Request:

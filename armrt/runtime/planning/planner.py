@@ -10,7 +10,7 @@ import numpy as np
 
 from armrt import _runner
 from armrt.core import limits
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.program.link import new_generator
 from armrt.runtime.plan import Plan
 from armrt.runtime.planning.recent_plans import RecentPlans
@@ -154,9 +154,9 @@ class Planner:
             return self._compiler
 
     def _new_compiler(self, data: bytes) -> Compiler:
-        module = lazy_import("armrt.runtime.planning.compiler")
-        compiler: Compiler = module.Compiler(data, self.options, self._generator)
-        return compiler
+        with late_import():
+            from armrt.runtime.planning.compiler import Compiler
+        return Compiler(data, self.options, self._generator)
 
 
 def cache_path(cache: CacheFolder) -> str | None:
@@ -173,14 +173,15 @@ def _cached_model(data: bytes, options: Options, cache: CacheFolder, generator: 
     # The reference backend's plans call Python, and a graph can be printed only while it is compiled.
     if path is None or options.backend == "reference" or os.environ.get("ARMRT_PRINT_GRAPH"):
         return None
-    module = lazy_import("armrt.runtime.cache.cached_model")
-    cached: CachedModel | None = module.open_model(path, data, options, generator)
-    return cached
+    with late_import():
+        from armrt.runtime.cache.cached_model import open_model
+    return open_model(path, data, options, generator)
 
 
 def _find_timing(source: Source, request: Request, memory_limit: int) -> AxisReport:
-    report: AxisReport = lazy_import("armrt.runtime.stream.tracing").find_timing(source, request, memory_limit)
-    return report
+    with late_import():
+        from armrt.runtime.planning.chunks import find_timing
+    return find_timing(source, request, memory_limit)
 
 
 def _fingerprint(source: Source) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Union
 
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 
 if TYPE_CHECKING:
     from armrt.runtime.precision.record import Calibration
@@ -22,11 +22,12 @@ def choose_precision(precision: Precision) -> str | Calibration:
         precision = os.environ.get("ARMRT_PRECISION") or "float32"
     if isinstance(precision, str) and precision.lower() in PRECISIONS:
         return precision.lower()
-    kind: type[Calibration] = lazy_import("armrt.runtime.precision.record").Calibration
-    if isinstance(precision, kind):
+    with late_import():
+        from armrt.runtime.precision.record import Calibration
+    if isinstance(precision, Calibration):
         return precision
     if isinstance(precision, os.PathLike) or (isinstance(precision, str) and os.path.exists(precision)):
-        return kind.load(precision)
+        return Calibration.load(precision)
     raise ValueError(
         f"{name} is {precision!r}; expected one of {', '.join(PRECISIONS)}, a Calibration, or the path of a saved one"
     )

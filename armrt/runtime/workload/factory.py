@@ -6,7 +6,7 @@ from typing import Any
 
 from armrt import _runner
 from armrt.backends import choose_backend, usable_threads
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.core.tensor import TensorHandle, TensorInfo, as_handle
 from armrt.ops.descriptor import Descriptor
 from armrt.runtime.workload.operands import handles_of, output_infos, resolve
@@ -73,8 +73,9 @@ class WorkloadFactory:
         inferred = resolve(descriptor, inputs, outputs)
         output_handles = handles_of("output", inferred if outputs is None else outputs)
         workload = new_workload(descriptor, handles_of("input", inputs), output_handles)
-        binding = lazy_import("armrt.runtime.workload.binding")
-        binding.bind_program(workload, descriptor, self.backend, self.threads, memory._arena if memory else None)
+        with late_import():
+            from armrt.runtime.workload.binding import bind_program
+        bind_program(workload, descriptor, self.backend, self.threads, memory._arena if memory else None)
         return workload
 
 

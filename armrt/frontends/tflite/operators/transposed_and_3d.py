@@ -1,4 +1,4 @@
-"""3-D convolutions, and MediaPipe's transposed convolution."""
+"""Transposed and 3-D convolutions."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import struct
 
 from armrt.frontends.common.convolution import convolve_transposed, transposed_axes
 from armrt.frontends.tflite.call import Call
+from armrt.frontends.tflite.operators.layers import HYBRID, TYPES, apply_layer
 from armrt.frontends.tflite.registry import operator
 from armrt.graph.ir import Value
 from armrt.ops.layers.convolution3d import Convolution3d
+from armrt.ops.layers.transpose_convolution import TransposeConvolution2d
 
 _MEDIAPIPE_OPTIONS = struct.Struct("<3i")  # padding, and the strides along the width and the height
 _MEDIAPIPE_PADDINGS = {1: "same", 2: "valid"}
@@ -16,6 +18,20 @@ _MEDIAPIPE_PADDINGS = {1: "same", 2: "valid"}
 
 def _per_axis(call: Call, option: str) -> tuple[int, ...]:
     return tuple(getattr(call.options, f"{option}_{axis}") for axis in "dhw")
+
+
+@operator("TRANSPOSE_CONV", version=5, types=TYPES, inputs=(3, 4), typed_input=2, note=HYBRID)
+def translate_transpose_convolution(call: Call) -> Value:
+    options, shape = call.options, tuple(call.integers(0, 4))
+    (_, weights, source), stride = call.inputs[:3], (options.stride_h, options.stride_w)
+    if len(weights.shape) != 4:
+        raise ValueError(f"the weights have shape {weights.shape}; expected 4 dimensions")
+    axes = transposed_axes(source, weights, shape[1:3], stride=stride, padding=options.padding)
+    crop = tuple((axis.before, axis.after) for axis in axes)
+    result = apply_layer(call, TransposeConvolution2d, source, 3, stride=stride, crop=crop)
+    if result.shape != shape:
+        raise ValueError(f"the output's shape is given as {shape}; expected {result.shape}")
+    return result
 
 
 @operator("CONV_3D", version=1, types="float32", inputs=(2, 3))
