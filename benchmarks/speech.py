@@ -31,6 +31,7 @@ from piper_float16 import float16_table
 from tables import markdown, rounded
 
 _PACKAGES = ("armrt.onnxruntime", "onnxruntime")
+_ROUNDS = 5
 _TOKENS = 32  # that a decoder gives for each utterance
 
 # Yields the output names and the feed of each call, and is sent its outputs.
@@ -163,7 +164,8 @@ def _measured(package: str, folder: Path, work: Work) -> dict[str, Any]:
 
 
 def _host_row(folder: Path, work: Work) -> list[str]:
-    ours, theirs = (_measured(package, folder, work) for package in _PACKAGES)
+    rounds = [[_measured(package, folder, work) for package in _PACKAGES] for _ in range(_ROUNDS)]
+    ours, theirs = ({key: np.median([run[key] for run in runs], 0) for key in runs[0]} for runs in zip(*rounds))
     distance = np.linalg.norm(ours["answers"] - theirs["answers"]) / np.linalg.norm(theirs["answers"])
     if not distance <= work.tolerance:
         raise SystemExit(f"{work.name}: armrt's answers are {distance:.3g} from onnxruntime's, past {work.tolerance}")

@@ -16,9 +16,8 @@ from armrt.program.link import Binding, link
 from armrt.program.program import Program, Scratch, Temporary
 from armrt.program.resizing import Resizing
 
-_LEAST_SPARE_BYTES = (
-    2**20
-)  # or a length that starts small, as a decoder's past does, needs a new runner again and again
+# Or a length that starts small, as a decoder's past does, would need a new runner again and again.
+_LEAST_SPARE_BYTES = 2**20
 _MOST_SPARE_BYTES = 64 * 2**20  # beyond this, a run takes far longer than planning the arena again
 
 

@@ -15,7 +15,7 @@ from armrt.core.tensor import TensorInfo
 from armrt.program.instructions import Tensor
 
 OUTPUT = 1  # the position of the one tensor that such a kernel writes
-_CACHED_BYTES = 2**14  # a tensor of this size stays in the first cache anyway
+_FEWEST_BYTES = 4096  # a smaller tensor stays in the first cache anyway
 
 
 class Lines(NamedTuple):
@@ -86,7 +86,7 @@ class Traversal(NamedTuple):
 
 def is_worth_describing(info: TensorInfo) -> bool:
     """Whether a kernel with this output should state its traversal."""
-    return len(info.shape) > 1 and not is_open(info.shape[-1]) and concrete(info.nbytes) > _CACHED_BYTES
+    return len(info.shape) > 1 and not is_open(info.shape[-1]) and concrete(info.nbytes) >= _FEWEST_BYTES
 
 
 def line_axis(*shapes: Sequence[int]) -> int:

@@ -92,12 +92,19 @@ PRIMITIVE void wide_loops(wide_shape s, __m512i *sums, wide_product *p)
     }
 }
 
+PRIMITIVE void wide_loops_by_panels(wide_shape s, void *sums, size_t panels, wide_product *p)
+{
+    EACH_OF_4(if (panels == i + 1) wide_loops((wide_shape){s.is_float, i + 1, s.rows, s.finds_excess}, sums, p))
+}
+
 PRIMITIVE void wide_loops_by_shape(int is_float, int finds_excess, void *sums, size_t panels, size_t rows, wide_product *p)
 {
     if (rows == 2 * TILE_ROWS)
         wide_loops((wide_shape){is_float, 1, 2 * TILE_ROWS, finds_excess}, sums, p);
+    else if (rows == TILE_ROWS || finds_excess) /* a short tile is never the first */
+        wide_loops_by_panels((wide_shape){is_float, 0, TILE_ROWS, finds_excess}, sums, panels, p);
     else {
-        EACH_OF_4(if (panels == i + 1) wide_loops((wide_shape){is_float, i + 1, TILE_ROWS, finds_excess}, sums, p))
+        EACH_OF_4(if (rows == i && i) wide_loops_by_panels((wide_shape){is_float, 0, i, 0}, sums, panels, p))
     }
 }
 

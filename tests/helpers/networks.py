@@ -115,6 +115,7 @@ def byte_network(seed, shape, dtype):
 def fuse_everything(monkeypatch, cache=2**14):
     """Programs that are built from now on treat the smallest tensor as too large for the cache."""
     monkeypatch.setattr("armrt.program.traversal._FEWEST_BYTES", 0)
+    monkeypatch.setattr("armrt.program.fusion.followers._CACHED_BYTES", 0)
     monkeypatch.setattr("armrt.lowering.pixels._SHORTEST_PADDED_LINE", 0)
     for name, value in ("SMALLEST_WINDOWED", 0), ("HUGE_BYTES", 0), ("HUGE_COST", 1e9), ("HUGE_ROOM", cache):
         monkeypatch.setattr(f"armrt.program.fusion.bands._{name}", value)

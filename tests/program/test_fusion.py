@@ -27,7 +27,7 @@ def answer(plan, x):
 def unfused_answer(data, x, backend=FASTEST):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("armrt.program.traversal._FEWEST_BYTES", 2**40)
-        patch.setattr("armrt.program.builder.run_in_bands", lambda *_: 0)
+        patch.setattr("armrt.program.fusion.bands.run_in_bands", lambda *_: 0)
         return answer(planned(data, x, backend), x)
 
 

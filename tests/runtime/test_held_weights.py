@@ -118,7 +118,9 @@ def load_and_measure(data, folder, make_input):
         model = armrt.load(path, "portable")
         model(x)
         gc.collect()
-        return model, tracemalloc.get_traced_memory()[0]
+        resizable = [entry for entry in model._entries.values() if entry.capacity]
+        room_for_longer_calls = sum(x.capacity.arena_bytes - x.plan.program.arena_bytes for x in resizable)
+        return model, tracemalloc.get_traced_memory()[0] - room_for_longer_calls
     finally:
         tracemalloc.stop()
 

@@ -1,14 +1,17 @@
 """New shapes are cheap: a few recordings serve them all, and no plan takes time in proportion to the weights."""
 
+import gc
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import armrt
+from armrt.core.sizes import Tape
 from armrt.runtime.planning.compiler import Compiler
 from armrt.testing.tflite_writer import GraphWriter, Spec
 from helpers.onnx_writer import Graph
+from helpers.processes import assert_works_after_fork, in_new_process
 from helpers.support import ROOT
 
 WIDTH = 1024
@@ -66,11 +69,52 @@ def attention():
     return graph.finish(graph.add("MatMul", scores, x))
 
 
-def test_a_few_recordings_serve_every_length(monkeypatch):
-    plans = []
+@pytest.fixture
+def plans(monkeypatch):
+    """Gains "compile" or "record" for each that is made."""
+    made = []
     for name in ("compile", "record"):
         make = getattr(Compiler, name)
-        monkeypatch.setattr(Compiler, name, lambda *arguments, make=make: plans.append(make) or make(*arguments))
+        monkeypatch.setattr(Compiler, name, lambda *given, name=name, make=make: made.append(name) or make(*given))
+    return made
+
+
+def test_a_dynamic_length_is_planned_once(plans):
+    model = armrt.load(attention())
+    for length in (20, 23, 21):
+        assert model(np.zeros((1, length, 32), np.float32)).shape == (1, length, 32)
+    assert plans == ["record"]
+    assert model.outputs[0].shape == (1, 1, 32)
+
+
+def test_a_plan_does_not_keep_its_tape():
+    def tapes():
+        gc.collect()
+        return sum(isinstance(x, Tape) for x in gc.get_objects())
+
+    before, model = tapes(), armrt.load(attention())
+    model(np.zeros((1, 20, 32), np.float32))
+    assert tapes() <= before
+
+
+def fork_before_the_first_call():
+    graph, weights = Graph(), np.random.default_rng(0).standard_normal((WIDTH, WIDTH), np.float32)
+    model = armrt.load(graph.finish(graph.add("MatMul", graph.input((1, "tokens", WIDTH)), weights)))
+    expected = weights.sum(0)
+
+    def call():
+        tracemalloc.start()
+        np.testing.assert_allclose(model(np.ones((1, 5, WIDTH), np.float32))[0, 4], expected, atol=1e-3)
+        assert tracemalloc.get_traced_memory()[0] < weights.nbytes / 2
+
+    assert_works_after_fork(call)
+
+
+def test_a_child_shares_the_weights_of_a_model_that_was_never_called():
+    in_new_process(fork_before_the_first_call)
+
+
+def test_a_few_recordings_serve_every_length(plans):
     model, rng = armrt.load(attention()), np.random.default_rng(0)
     for length in rng.permutation(np.arange(1, 200)):
         x = rng.standard_normal((1, length, 32), np.float32) / 4

@@ -49,6 +49,8 @@ class IntegerLayer(Descriptor):
 
     def _without_minima(self, signed: np.ndarray) -> np.ndarray:
         """Some fast products cannot take -128. A channel that has it moves up by one if it can, with its zero point."""
+        if signed.min(initial=0) > -128:
+            return signed
         rows = signed.reshape(self.channels, -1)
         self._raised = ((rows.min(1) == -128) & (rows.max(1) < 127)).astype(np.int8)
         return (rows + self._raised[:, None]).reshape(self.shape) if self._raised.any() else signed

@@ -8,12 +8,14 @@ from __future__ import annotations
 from typing import Any
 
 from armrt import _runner
+from armrt.core.sizes import concrete
 from armrt.program.fusion.listing import Call, Key, Listing
 from armrt.program.instructions import Struct
 from armrt.program.traversal import OUTPUT, Access
 
 LONE_FOLLOWER = "elementwise.pixels"  # the kernel that does nothing but run its followers
 _MOST_FOLLOWERS = 8
+_CACHED_BYTES = 2**14  # such a tensor is still in the first cache, and one long loop over it beats many short ones
 
 
 def attach_followers(listing: Listing) -> None:
@@ -34,6 +36,8 @@ def _may_follow(listing: Listing, index: int, key: Key, access: Access, writers:
     """Whether the call at `index` is the one reader of what these others write, and may run as early as they do."""
     follower = listing.calls[index]
     if key[0] != "temporary" or not writers or listing.uses(key)[-1] != index:
+        return False
+    if concrete(listing.temporary_bytes[key[1]]) <= _CACHED_BYTES:
         return False
     if not listing.run_straight(writers[0], index) or follower.traversal.output.width != access.width:
         return False

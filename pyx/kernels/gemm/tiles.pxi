@@ -294,7 +294,7 @@ cdef inline void multiply_as(Epilogue epilogue, const Matrix* m, const Row* rows
         for i in range(groups):
             first = group_start(i, groups, first_panel, backwards)
             multiply_lone_rows(epilogue, m, rows, rows + count, first, min(first + dot.ROW_PANELS, end_panel))
-    elif tiled == count:
+    elif tiled == count or dot.TILE_PANELS > 1:
         multiply_tiled(epilogue, m, rows, count, first_panel, end_panel, backwards)
     else:
         multiply_mixed(m, rows, tiled, count, first_panel, end_panel, backwards)

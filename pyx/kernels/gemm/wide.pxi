@@ -24,6 +24,22 @@ cdef inline void multiply_wide_tile(Epilogue epilogue, const Matrix* m, dot.wide
         finish_tile(epilogue, ROWS, m, rows + i * row_step, first_panel * PANEL + i * channel_step, &t)
 
 
+cdef inline void multiply_short_tile(Epilogue epilogue, const Matrix* m, dot.wide_product* product, const Row* rows,
+                                     size_t count, size_t first_panel, size_t panels) noexcept nogil:
+    """The one to three rows that whole tiles leave over."""
+    cdef Sum sums[4 * 4]
+    cdef size_t row, panel
+    for row in range(count):
+        product.rows[row] = rows[row].input
+        for panel in range(panels):
+            sums[count * panel + row] = start(epilogue, m, rows + row, (first_panel + panel) * PANEL)
+    product.has_new_weights = False
+    wide_loops(sums, panels, count, product)
+    for row in range(count):
+        for panel in range(panels):
+            finish_panel(epilogue, m, rows + row, (first_panel + panel) * PANEL, sums[count * panel + row])
+
+
 cdef inline void multiply_wide_tiles(Epilogue epilogue, const Matrix* m, const Row* rows, size_t count,
                                      size_t first_panel, size_t end_panel, bint backwards) noexcept nogil:
     """Five panels go as three and two, since one alone is slow."""
@@ -38,9 +54,11 @@ cdef inline void multiply_wide_tiles(Epilogue epilogue, const Matrix* m, const R
         next_panels = start_lookahead(m, panel + panels - 1, count // 4, backwards)
         product.weights, row = panel_weights(m, panel), 0
         product.ahead, product.ahead_step = next_panels.position, next_panels.step
-        while row < count:
+        while row + 4 <= count:
             taken = 8 if panels == 1 and row + 8 <= count else 4
             product.has_new_weights = row == 0
             multiply_wide_tile(epilogue, m, &product, rows + row, taken, panel, panels)
             row += taken
+        if row < count:
+            multiply_short_tile(epilogue, m, &product, rows + row, count - row, panel, panels)
         left -= panels

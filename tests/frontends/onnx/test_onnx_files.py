@@ -10,6 +10,7 @@ import pytest
 import armrt
 from armrt import ModelError
 from armrt.cli import main
+from armrt.frontends.foreign import may_have_external_data
 from helpers import onnx_models
 from helpers.onnx_writer import TYPE_NUMBERS, External, Graph, Input, encode, one_operator, varint
 
@@ -106,6 +107,26 @@ def test_external_data_is_part_of_a_pickle_and_of_saved_state(tmp_path):
     copy.stream().load_state(model.stream().save_state())
     with pytest.raises(ValueError, match="another model"):
         other.stream().load_state(model.stream().save_state())
+
+
+@pytest.mark.parametrize("position", range(3))
+def test_external_data_is_found_beside_large_weights_in_the_file(tmp_path, position):
+    matrices = list(np.random.default_rng(1).standard_normal((3, 160, 160)).astype(np.float32) / 12)
+    (tmp_path / "weights.data").write_bytes(matrices[position].tobytes())
+    graph = Graph()
+    value = graph.input((1, 160))
+    for number, matrix in enumerate(matrices):
+        value = graph.add(
+            "MatMul", value, External(matrix, {"location": "weights.data"}) if number == position else matrix
+        )
+    (tmp_path / "model.onnx").write_bytes(graph.finish(value))
+    x = np.ones((1, 160), np.float32)
+    np.testing.assert_allclose(armrt.load(tmp_path / "model.onnx")(x), np.linalg.multi_dot([x, *matrices]), atol=1e-4)
+
+
+def test_large_weights_are_not_searched_for_external_data():
+    weights = np.frombuffer(b"location" * 2**14, np.float32).reshape(32, -1)
+    assert not may_have_external_data(one_operator("MatMul", Input(ROW), weights)[0])
 
 
 def test_a_cached_plan_follows_the_external_data(tmp_path):

@@ -139,6 +139,16 @@ def test_unrelated_inputs_are_seldom_looked_at_and_later_overlap_is_still_found(
     assert run.short_runs >= 70
 
 
+def test_one_window_again_and_again_is_seldom_compared_and_later_overlap_is_still_found(eager, monkeypatch):
+    case, looks, plans_for = tflite_case(), [], OverlapFinder._plans_for
+    monkeypatch.setattr(OverlapFinder, "_plans_for", lambda *arguments: looks.append(1) or plans_for(*arguments))
+    run = Interpreted(case.data)
+    assert_like_whole_calls(run, case.data, windows_of(case, 0, 300))
+    assert len(looks) == 3
+    assert_like_whole_calls(run, case.data, windows_of(case, 4, 200, seed=1))
+    assert run.short_runs >= 70
+
+
 def test_layers_that_run_fused_or_in_bands_count_as_shared_work():
     def layers(g, x):
         for seed in range(3):
