@@ -38,11 +38,19 @@ class Turn:
     def write_own(self, index: int) -> bool: ...
     def read_own(self, index: int) -> bool: ...
 
-class Invoker:
+class TurnsBase:
+    current: Turn
+
+class SessionBase:
     runner: Any
     turns: Any
     _can_repeat: bool
     def invoke(self, is_repeat: bool = False) -> None: ...
+
+class InterpreterBase:
+    _main: Any
+    _views: dict[int, Any]
+    def invoke(self) -> None: ...
 
 class Watcher:
     whole: Runner

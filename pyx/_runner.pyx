@@ -19,6 +19,7 @@ include "tape.pxi"
 include "port.pxi"
 include "params.pxi"
 include "turn.pxi"
+include "invoke.pxi"
 include "trail.pxi"
 include "feeder.pxi"
 

@@ -54,27 +54,3 @@ cdef class Turn:
             return False
         self.read.add(index)
         return True
-
-
-cdef class Invoker:
-    """The base of an Interpreter's session. Its `invoke` enters Python only for a shared turn or an error."""
-
-    cdef public object runner, turns
-    cdef public bint _can_repeat
-
-    def invoke(self, bint is_repeat=False):
-        """A repeat only computes the last answer again, so it is part of no thread's turn."""
-        runner = self.runner
-        if runner is None:
-            raise RuntimeError("the tensors are not allocated; call allocate_tensors() first, and after each resize")
-        if not is_repeat and not (<Turn?>self.turns.current).run_own():
-            self._run_shared_turn()
-        try:
-            if type(runner) is Runner:
-                (<Runner>runner).execute()
-            else:
-                runner.execute()
-        except ValueError as error:
-            self._can_repeat = False
-            raise self._as_reported(error) from None
-        self._can_repeat = True

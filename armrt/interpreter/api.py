@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from armrt._runner import InterpreterBase
 from armrt.backends import choose_backend, usable_threads
 from armrt.core import limits
 from armrt.core.arguments import integer
@@ -47,7 +48,7 @@ def load_delegate(library: str, options: Any = None) -> Delegate:
     return Delegate(library, options)
 
 
-class Interpreter:
+class Interpreter(InterpreterBase):
     """Runs a .tflite model through LiteRT's interface. ARMRT_BACKEND and ARMRT_CACHE apply to it."""
 
     def __init__(
@@ -84,7 +85,8 @@ class Interpreter:
             Session(number, SubgraphOutline(*fields), self._planner, shared, keeps_everything)
             for number, fields in enumerate(subgraphs)
         ]
-        self._main, self._lock = self._sessions[0], shared.arena
+        self._main: Session = self._sessions[0]
+        self._lock = shared.arena
         self._views: dict[int, weakref.ref[np.ndarray]] = {}
 
     def get_input_details(self) -> list[dict[str, Any]]:
@@ -116,15 +118,6 @@ class Interpreter:
         """Copies `value` in. It must have the tensor's type and shape."""
         with self._lock:
             self._main.write(tensor_index, value)
-
-    def invoke(self) -> None:
-        """Runs once, without the GIL. Calls from several threads take turns.
-
-        Like `get_tensor`, it raises RuntimeError if another thread has displaced the inputs that this one set.
-        """
-        if self._views:
-            self._refuse_if_viewed()
-        self._main.invoke()
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of the tensor's values: an array or, if it has no axes, a numpy scalar."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armrt._runner import Arena, Invoker, Runner
+from armrt._runner import Arena, Runner, SessionBase
 from armrt.core.errors import ModelError
 from armrt.core.lazy import late_import
 from armrt.core.tensor import aligned_zeros
@@ -44,7 +44,7 @@ class SharedMemory:
         self.arena = Arena()
 
 
-class Session(Invoker):
+class Session(SessionBase):
     """One subgraph. It keeps the intermediate tensors that have been read, or with `keeps_everything` all.
 
     `read` and `invoke` take the lock, `shared.arena`, if they need it. The caller holds it for every other change.

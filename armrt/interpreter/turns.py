@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import threading
 
-from armrt._runner import Turn
+from armrt._runner import Turn, TurnsBase
 
 _DISPLACED = (
     "another thread changed the interpreter's inputs after this thread's set_tensor(), so the answer would be the"
@@ -46,7 +46,7 @@ class _CurrentThread(threading.local):
         self.caller = _Caller()
 
 
-class Turns:
+class Turns(TurnsBase):
     """For one set of tensors. Its methods need the interpreter's lock, except `drop_view`.
 
     A thread that has the `current` turn to itself runs and reads through that, without the lock. Another thread's
