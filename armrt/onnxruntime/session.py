@@ -54,6 +54,7 @@ class InferenceSession:
 
     def _serve(self, model: Model) -> None:
         self._model, self._selections, self._input_names = model, Selections(model), model.input_names
+        self._input_set = frozenset(model.input_names)
         ports = list(enumerate(model._input_ports))
         self._scalar_inputs = [position for position, port in ports if not (port.info.shape or port.has_any_rank)]
         self._narrow_inputs = [position for position, port in ports if port.info.dtype.is_quantized]
@@ -63,11 +64,11 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[np.ndarray]:
         """The named outputs, or all of them, for the arrays that `input_feed` holds by name. No others are computed."""
-        arguments = [input_feed[name] for name in self._input_names if name in input_feed]
-        if len(arguments) != len(self._input_names):
-            raise self._wrong_inputs(input_feed)
-        if len(arguments) != len(input_feed):
+        if input_feed.keys() != self._input_set:
+            if not self._input_set.issubset(input_feed):
+                raise self._wrong_inputs(input_feed)
             return self._taking(input_feed).run(output_names, input_feed, run_options)
+        arguments = list(map(input_feed.__getitem__, self._input_names))
         try:
             for position in self._scalar_inputs:
                 if getattr(arguments[position], "shape", ()) == (1,):  # onnxruntime takes this for a scalar

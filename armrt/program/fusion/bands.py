@@ -121,6 +121,8 @@ class _Estimator:
         band = max((room - fixed_bytes) // max(unit_bytes, 1), 1)
         if threads > 1:
             band = min(band, ceil_div(units, threads * _CHUNKS_PER_THREAD))
+        if band >= units:  # the windows would be the whole tensors, in memory that nothing else could reuse
+            return 0.0
         held = self._sharers * (band * unit_bytes + fixed_bytes) + _further_weights(chain)
         saving = _SPILL_COST * threads * spilled * min(0.75 * self._cache / max(held, 1), 1) ** 2
 

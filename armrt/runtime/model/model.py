@@ -81,15 +81,13 @@ class Model(RunnerPool):
         self._heads = ChainPool(self._planner, in_pieces=True)
         self._tails: TailStreams | None = None
         self._stored: _StoredShapes | None = None
-        has_dynamic_length = any(port.has_dynamic_length for port in self._input_ports)
-        # That is stored as 1, which few calls have, so the first call makes the plan. But a decoder that selects
-        # between a prompt and a step has it in every step, and those should decide how its weights are packed.
-        if has_dynamic_length and not self._selectors:
+        # A dynamic length is stored as 1, which few calls have, so the first call makes the plan. But a decoder that
+        # selects between a prompt and a step has it in every step, and those should decide how its weights are packed.
+        waits_for_a_call = any(port.has_dynamic_length for port in self._input_ports) and not self._selectors
+        if waits_for_a_call:
             _loaded_without_a_plan.add(self)
-        else:
-            self._plan_stored_shapes()
-        is_in_segments = self._stored is not None and self._stored.is_in_segments
-        self._varying = self._dynamic_lengths() if has_dynamic_length or is_in_segments else []
+        will_vary = waits_for_a_call or self._plan_stored_shapes().is_in_segments
+        self._varying = self._dynamic_lengths() if will_vary else []
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
@@ -273,7 +271,9 @@ class Model(RunnerPool):
             from armrt.runtime.stream.inputs import StreamInputs
         return StreamInputs(self, {}).likely_chunking(request._replace(carries_variables=True))
 
-    def _likely_to_vary(self) -> Sequence[bool]:
+    def _likely_to_vary(self, request: Request) -> Sequence[bool]:
+        if 0 in request.sizes:  # an empty input is usually a cache that each call lengthens, as a decoder's past is
+            self._varying[:] = self._dynamic_lengths()  # for the models of `_with_outputs` too
         return self._varying
 
     def _exact_steps(self, arguments: tuple[np.ndarray, ...]) -> Iterator[Step]:

@@ -48,7 +48,7 @@ class RunnerPool(_runner.Caller):
         with self._pool_lock:
             return self._chains.nbytes + sum(entry.nbytes for entry in self._entries.values())
 
-    def _likely_to_vary(self) -> Sequence[bool]:
+    def _likely_to_vary(self, request: Request) -> Sequence[bool]:
         """For each length of the inputs. Empty, if each must be seen to vary first."""
         return ()
 
@@ -59,11 +59,11 @@ class RunnerPool(_runner.Caller):
                     break
                 if (results := self._call_with_plan(plan, request, arguments)) is not NotImplemented:
                     return results
-        results = self._chains.run(request, arguments, self._likely_to_vary()).results
+        results = self._chains.run(request, arguments, self._likely_to_vary(request)).results
         return results[0] if len(results) == 1 else results
 
     def _plan_for_call(self, request: Request) -> Plan:
-        return self._planner.plan_for_call(request, self._likely_to_vary())
+        return self._planner.plan_for_call(request, self._likely_to_vary(request))
 
     def _call_with_plan(self, plan: Plan, request: Request, arguments: tuple[np.ndarray, ...]) -> Any:
         """Runs on a free runner, else on a new one. If all are busy and no more may be made, waits for one."""

@@ -252,11 +252,16 @@ cdef inline void multiply_lone_rows(Epilogue epilogue, const Matrix* m, const Ro
             row += 1
 
 
+cdef inline bint takes_wide_tiles(const Matrix* m) noexcept nogil:
+    """Their sums pass through memory, which the shortest rows do not repay."""
+    return dot.TILE_PANELS > 1 and m.depth > 16
+
+
 cdef inline void multiply_tiled(Epilogue epilogue, const Matrix* matrix, const Row* rows, size_t count,
                                 size_t first_panel, size_t end_panel, bint backwards) noexcept nogil:
     cdef Matrix m = matrix[0]  # no store can change a local, so its fields stay in registers
     cdef size_t i, panel
-    if dot.TILE_PANELS > 1:
+    if takes_wide_tiles(&m):
         multiply_wide_tiles(epilogue, &m, rows, count, first_panel, end_panel, backwards)
         return
     for i in range(end_panel - first_panel):
@@ -294,7 +299,7 @@ cdef inline void multiply_as(Epilogue epilogue, const Matrix* m, const Row* rows
         for i in range(groups):
             first = group_start(i, groups, first_panel, backwards)
             multiply_lone_rows(epilogue, m, rows, rows + count, first, min(first + dot.ROW_PANELS, end_panel))
-    elif tiled == count or dot.TILE_PANELS > 1:
+    elif tiled == count or takes_wide_tiles(m):
         multiply_tiled(epilogue, m, rows, count, first_panel, end_panel, backwards)
     else:
         multiply_mixed(m, rows, tiled, count, first_panel, end_panel, backwards)
