@@ -54,7 +54,6 @@ class InferenceSession:
 
     def _serve(self, model: Model) -> None:
         self._model, self._selections, self._input_names = model, Selections(model), model.input_names
-        self._input_set = frozenset(model.input_names)
         ports = list(enumerate(model._input_ports))
         self._scalar_inputs = [position for position, port in ports if not (port.info.shape or port.has_any_rank)]
         self._narrow_inputs = [position for position, port in ports if port.info.dtype.is_quantized]
@@ -64,11 +63,14 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[np.ndarray]:
         """The named outputs, or all of them, for the arrays that `input_feed` holds by name. No others are computed."""
-        if input_feed.keys() != self._input_set:
-            if not self._input_set.issubset(input_feed):
+        # After a large model's run, each part of Python that this method enters must come from memory again.
+        arguments = []
+        for name in self._input_names:
+            if name not in input_feed:
                 raise self._wrong_inputs(input_feed)
+            arguments.append(input_feed[name])
+        if len(arguments) != len(input_feed):
             return self._taking(input_feed).run(output_names, input_feed, run_options)
-        arguments = list(map(input_feed.__getitem__, self._input_names))
         try:
             for position in self._scalar_inputs:
                 if getattr(arguments[position], "shape", ()) == (1,):  # onnxruntime takes this for a scalar
@@ -76,11 +78,12 @@ class InferenceSession:
             for position in self._narrow_inputs:
                 arguments[position] = self._unrounded(position, arguments[position])
             names = tuple(output_names) if output_names else ()
-            _, call, order = self._selections.recent.get(names) or self._selections.add(names)
+            selection = self._selections.recent.get(names) or self._selections.add(names)
+            call, order = selection.call, selection.order
             results = call(*arguments) if run_options is None else _until_terminated(call, arguments, run_options)
         except (ValueError, TypeError) as error:
             raise translated(error) from None
-        outputs = list(results) if isinstance(results, tuple) else [results]
+        outputs = [*results] if type(results) is tuple else [results]
         return outputs if order is None else [outputs[position] for position in order]
 
     def run_with_ort_values(
