@@ -202,7 +202,8 @@ def _typical_call(package: str, folder: Path, work: Work) -> Callable[[], Any]:
     assert work.typical_call
     session = _session(package, folder / work.file)
     call = partial(session.run, *next(work.typical_call(session, np.random.default_rng(0))))
-    call()
+    for _ in range(2):  # a session starts to look for overlap in the second
+        call()
     return call
 
 

@@ -12,12 +12,12 @@ from armrt.core.lazy import late_import
 from armrt.core.tensor import TensorHandle, TensorInfo, aligned_zeros
 from armrt.program.link import LinkedProgram
 from armrt.program.program import Program
-from armrt.program.sliding import KeptPart, SlidingAxis
 from armrt.runtime.request import UNREAD, Request
 
 if TYPE_CHECKING:
     from armrt.program.resize import Capacity
     from armrt.program.segments import Handover, PieceLayout
+    from armrt.program.sliding import KeptPart, SlidingAxis
 
 # Measured: Python's objects for the instructions, their parameters and the descriptors.
 _BYTES_FOR_A_PLAN = 16_384

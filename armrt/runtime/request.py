@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from armrt.core import limits
-from armrt.program.sliding import Slide
 
 if TYPE_CHECKING:
     from armrt.program.segments import Cut
+    from armrt.program.sliding import Slide
 
 Pairs = tuple[tuple[int, int], ...]
 
