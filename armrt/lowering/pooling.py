@@ -60,7 +60,7 @@ def add_pooling(builder: Builder, job: Job, source: Tensor, target: Tensor) -> N
     job = job._replace(axes=axes[-3:])
     if not job.channels_first:
         _add_rows(builder, job, source, target, images=shape[0], channels=shape[-1])
-    elif _gains_from_transposing(job, source.info, target.info):
+    elif _gains_from_transposing(builder.backend, job, source.info, target.info):
         _add_transposed(builder, job, source, target)
     elif _suits_planes(job, source.info.dtype):
         _add_planes(builder, job, source, target)
@@ -174,12 +174,13 @@ def _add_planes(builder: Builder, job: Job, source: Tensor, target: Tensor) -> N
     builder.kernel("pool.planes", params, [source, target], work=rows, cost=cost, scratch=scratch)
 
 
-def _gains_from_transposing(job: Job, source: TensorInfo, target: TensorInfo) -> bool:
+def _gains_from_transposing(backend: str, job: Job, source: TensorInfo, target: TensorInfo) -> bool:
     """Compares instructions. Each row of a plane has a fixed cost, and so has each window that its ends cut."""
     width = job.axes[-1]
     cut_windows = width.outputs - width.whole_windows().length
     if _suits_planes(job, source.dtype):
-        row_cost = 72 if job.algorithm == "max" else 72 + 16 * cut_windows
+        cut_cost = 48 if backend.startswith("avx") else 16  # it is scalar work, which wider vectors do not shorten
+        row_cost = 72 if job.algorithm == "max" else 72 + cut_cost * cut_windows
     else:
         row_cost = 300 + 150 * cut_windows + 3 * width.stride * width.outputs
     rows = target.size // width.outputs
