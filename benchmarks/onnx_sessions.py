@@ -14,13 +14,17 @@ import numpy as np
 FOLDER = Path(__file__).resolve().parents[2] / "shared/models/onnx/real"
 
 
-def session_call(package: str, name: str) -> Callable[[], Any]:
-    """A call on the recorded inputs and one thread, once it has given the recorded outputs."""
+def one_thread_session(package: str, path: Path, **extras: Any) -> Any:
     runtime = importlib.import_module(package)
     options = runtime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
-    session = runtime.InferenceSession(str(FOLDER / f"{name}.onnx"), options)
+    return runtime.InferenceSession(str(path), options, **extras)
+
+
+def session_call(package: str, name: str) -> Callable[[], Any]:
+    """A call on the recorded inputs and one thread, once it has given the recorded outputs."""
+    session = one_thread_session(package, FOLDER / f"{name}.onnx")
     record = np.load(FOLDER / f"{name}.npz")
     feed = {port.name: record[f"in_{port.name}"] for port in session.get_inputs()}
     call = functools.partial(session.run, None, feed)

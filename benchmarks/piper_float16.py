@@ -16,10 +16,11 @@ from typing import Any
 
 import meters
 import numpy as np
+from onnx_sessions import one_thread_session
 from tables import markdown, rounded
 
 _FRAMES, _MASK, _SOUND = "/Add_output_0", "/Cast_2_output_0", "output"  # the flow's inputs, and the voice's output
-_PHONEMES = "ðə kˈɛɾəl hɐz bˈɔɪld."  # noqa: RUF001
+_PHONEMES = "ðə kˈɛɾəl hɐz bˈɔɪld."
 _WINDOW, _HOP, _BANDS, _RANGE_DB = 1024, 256, 80, 80
 
 
@@ -72,11 +73,8 @@ def _mel_decibels(sound: np.ndarray, rate: int) -> np.ndarray:
 
 
 def _warm_call(package: str, folder: Path) -> Callable[[], Any]:
-    runtime = importlib.import_module(package)
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
     precision = {} if package == "onnxruntime" else {"precision": "float16"}
-    session = runtime.InferenceSession(str(folder / "model.onnx"), options, **precision)
+    session = one_thread_session(package, folder / "model.onnx", **precision)
     frames = np.load(folder / "frames.npy")
     feed = {_FRAMES: frames, _MASK: np.ones_like(frames[:, :1])}
     np.save(folder / f"{package}.npy", session.run(None, feed)[0].ravel())

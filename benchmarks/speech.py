@@ -27,6 +27,7 @@ from typing import Any, NamedTuple
 
 import meters
 import numpy as np
+from onnx_sessions import one_thread_session
 from piper_float16 import float16_table
 from tables import markdown, rounded
 
@@ -122,19 +123,11 @@ _PIPER = Work(
 WORKS = {work.name: work for work in (_PIPER, *_works("float", "", 1e-4), *_works("int8", "_quantized", 0.2))}
 
 
-def _session(package: str, path: Path) -> Any:
-    runtime = importlib.import_module(package)
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 3
-    return runtime.InferenceSession(str(path), options)
-
-
 def _do_work(package: str, folder: Path, work: Work, results: Path) -> None:
     """Saves the seconds of loading and of the calls, the peak memory, and a part of each call's first output."""
     importlib.import_module(package)
     start = time.process_time()
-    session = _session(package, folder / work.file)
+    session = one_thread_session(package, folder / work.file)
     loading, calling, answers = time.process_time() - start, 0.0, []
     calls, outputs = work.calls(session, np.random.default_rng(0)), None
     while call := _next_call(calls, outputs):
@@ -200,7 +193,7 @@ def speech_tables(folder: Path, pattern: str, boards: Sequence[meters.Target], o
 
 def _typical_call(package: str, folder: Path, work: Work) -> Callable[[], Any]:
     assert work.typical_call
-    session = _session(package, folder / work.file)
+    session = one_thread_session(package, folder / work.file)
     call = partial(session.run, *next(work.typical_call(session, np.random.default_rng(0))))
     for _ in range(2):  # a session starts to look for overlap in the second
         call()

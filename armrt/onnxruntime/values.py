@@ -114,6 +114,8 @@ def array_at(address: int, shape: Sequence[int], element_type: Any) -> np.ndarra
 
 
 def _dtype(element_type: Any) -> np.dtype:
-    with late_import():
-        from armrt.frontends.onnx.file import type_name
-    return np.dtype(type_name(element_type) if isinstance(element_type, int) else element_type)
+    if isinstance(element_type, int):
+        with late_import():
+            from armrt.frontends.onnx.file import type_name
+        element_type = type_name(element_type)
+    return np.dtype(element_type)

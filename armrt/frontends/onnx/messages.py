@@ -44,7 +44,7 @@ class Message:
         return self._fields.get(number, [])
 
     def spans(self, number: int) -> list[slice]:
-        spans = self._fields.get(number, [])
+        spans = self.occurrences(number)
         if int in map(type, spans):
             raise ValueError(f"field {number} holds a number; expected text or a message")
         return spans
@@ -61,7 +61,7 @@ class Message:
         return [self._wire.data[span].decode(errors="backslashreplace") for span in self.spans(number)]
 
     def text(self, number: int) -> str:
-        return self.texts(number)[-1] if number in self._fields else ""
+        return self.texts(number)[-1] if number in self else ""
 
     def integers(self, number: int) -> list[int]:
         integers: list[int] = []

@@ -121,10 +121,11 @@ class Model(RunnerPool):
             return model.pieces(*arrays, **named)
         arguments = self._arguments(arrays, named)
         head = self._heads.run(self._request(arguments), arguments, self._lengths_of_time)
-        with late_import():
-            from armrt.runtime.model.pieces import TailStreams
-        self._tails = tails = self._tails or TailStreams(self._planner)
-        return tails.pieces(head)
+        if self._tails is None:
+            with late_import():
+                from armrt.runtime.model.pieces import TailStreams
+            self._tails = TailStreams(self._planner)
+        return self._tails.pieces(head)
 
     def intermediates(
         self, /, *arrays: Any, tensors: Iterable[str | int] | str | int | None = None, **named: Any

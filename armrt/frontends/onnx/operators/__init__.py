@@ -10,7 +10,7 @@ _MODULES = """
     activations arithmetic constants indexing matmul normalization reductions shapes quantize integer_products
     convolution padding pooling control_flow resize recurrent
     fused packed_matmul qlinear random sequences fourier suppression grid_sample
-""".split()  # noqa: SIM905
+""".split()
 
 
 def entries() -> dict[str, OnnxEntry]:
