@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from armrt.core.tensor import DataType, TensorInfo
-from armrt.frontends.common.convolution import convolve, convolve_transposed
+from armrt.frontends.common.convolution import convolve
+from armrt.frontends.common.transposed_convolution import convolve_transposed
 from armrt.frontends.common.windows import layer_axes
 from armrt.frontends.tflite.call import Call
 from armrt.graph.ir import Value

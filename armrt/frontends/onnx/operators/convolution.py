@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armrt.frontends.common.convolution import convolve, convolve_transposed
+from armrt.frontends.common.convolution import convolve
+from armrt.frontends.common.transposed_convolution import convolve_transposed
 from armrt.frontends.common.windows import WindowAxis
 from armrt.frontends.onnx.call import Call
 from armrt.frontends.onnx.registry import operator

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from armrt.frontends.common.convolution import convolve_transposed, transposed_axes
+from armrt.frontends.common.transposed_convolution import convolve_transposed, transposed_axes
 from armrt.frontends.tflite.call import Call
 from armrt.frontends.tflite.operators.layers import HYBRID, TYPES, apply_layer
 from armrt.frontends.tflite.registry import operator
