@@ -105,24 +105,39 @@ def assert_nothing_is_lost(model, data):
 
 
 def load_and_measure(data, folder, make_input):
-    """The model after one call, and the bytes that it holds."""
+    """A model after one call, and the bytes that such a model holds.
+
+    They are counted as they are freed, since the process's own tables may grow by any amount while a model loads.
+    """
     path = folder / "model.tflite"
     path.write_bytes(data)
-    model = armrt.load(path, "portable")
-    x = make_input(model)
-    model(x)  # which imports what planning needs
-    del model
+    x = make_input(armrt.load(path, "portable"))
+
+    def called_model():
+        model = armrt.load(path, "portable")
+        model(x)
+        return model
+
+    called_model()  # which imports what planning needs
     gc.collect()  # or the model to be measured would share the first one's weights
     tracemalloc.start()
     try:
-        model = armrt.load(path, "portable")
-        model(x)
+        model = called_model()
+        spare = room_for_longer_calls(model)
         gc.collect()
-        resizable = [entry for entry in model._entries.values() if entry.capacity]
-        room_for_longer_calls = sum(x.capacity.arena_bytes - x.plan.program.arena_bytes for x in resizable)
-        return model, tracemalloc.get_traced_memory()[0] - room_for_longer_calls
+        with_model = tracemalloc.get_traced_memory()[0]
+        del model
+        gc.collect()
+        held = with_model - tracemalloc.get_traced_memory()[0] - spare
     finally:
         tracemalloc.stop()
+    assert held > len(data)  # or the weights outlived the model
+    return called_model(), held
+
+
+def room_for_longer_calls(model):
+    resizable = [entry for entry in model._entries.values() if entry.capacity]
+    return sum(entry.capacity.arena_bytes - entry.plan.program.arena_bytes for entry in resizable)
 
 
 def dense_model(name, dtype):
