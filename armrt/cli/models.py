@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from armrt.runtime.model.file import read_model_file
+from armrt.frontends.files import read_model_file
 from armrt.runtime.model.model import Model, load
 from armrt.runtime.ports import Port, position_of
 

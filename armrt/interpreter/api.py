@@ -16,9 +16,9 @@ from armrt._runner import InterpreterBase
 from armrt.backends import choose_backend, usable_threads
 from armrt.core import limits
 from armrt.core.arguments import integer
+from armrt.frontends.files import checked_memory_limit, read_model_file
 from armrt.interpreter.outline import SubgraphOutline, outline_file
 from armrt.interpreter.session import Session, SharedMemory
-from armrt.runtime.model.file import checked_memory_limit, read_model_file
 from armrt.runtime.planning.planner import CacheFolder, Planner
 from armrt.runtime.precision.choice import Precision, as_option, choose_precision
 from armrt.runtime.request import Options

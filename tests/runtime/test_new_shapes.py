@@ -114,6 +114,11 @@ def test_a_child_shares_the_weights_of_a_model_that_was_never_called():
     in_new_process(fork_before_the_first_call)
 
 
+def test_printing_a_model_makes_no_plan(plans):
+    assert repr(armrt.load(attention())).startswith("Model([TensorInfo((1, 1, 32), FLOAT32")
+    assert not plans
+
+
 def test_a_few_recordings_serve_every_length(plans):
     model, rng = armrt.load(attention()), np.random.default_rng(0)
     for length in rng.permutation(np.arange(1, 200)):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from armrt._runner import Lock
 from armrt.backends import choose_backend, usable_threads
 from armrt.core import limits
+from armrt.frontends.files import checked_memory_limit, read_model_file
 from armrt.interpreter.c_api.interpreter import CInterpreter
 from armrt.interpreter.outline import SubgraphOutline, outline_file
 from armrt.interpreter.session import Session, SharedMemory
-from armrt.runtime.model.file import checked_memory_limit, read_model_file
 from armrt.runtime.planning.planner import Planner
 from armrt.runtime.precision.choice import as_option, choose_precision
 from armrt.runtime.request import Options

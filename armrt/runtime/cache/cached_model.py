@@ -72,12 +72,9 @@ class CachedModel:
 
     def plan(self, request: Request, compile_plan: Callable[[Request], Plan]) -> Plan:
         """The stored plan, or else a new one. A refusal is stored too, since loading expects some."""
-        key = self._key(request)
-        plan = (request.chunk and self.resizable_for(request)) or self._read(key, self._restored)
-        if isinstance(plan, ModelError):
-            raise plan
-        if plan is not _MISSING:
+        if plan := (request.chunk and self.resizable_for(request)) or self.stored_plan(request):
             return plan
+        key = self._key(request)
         try:
             plan = compile_plan(request)
         except ModelError as error:
@@ -91,9 +88,12 @@ class CachedModel:
             self._store(key, plan)
         return plan
 
-    def has_plan(self, request: Request) -> bool:
-        """For these very shapes."""
-        return self._read(self._key(request), lambda stored: stored) is not _MISSING
+    def stored_plan(self, request: Request) -> Plan | None:
+        """For these very shapes. Raises the refusal, if that is what was stored."""
+        plan = self._read(self._key(request), self._restored)
+        if isinstance(plan, ModelError):
+            raise plan
+        return None if plan is _MISSING else plan
 
     def resizable_for(self, request: Request) -> Plan | None:
         """The first of the family's stored plans that serves the request."""

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import os
-import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,7 +16,7 @@ from armrt.core.arguments import integer
 from armrt.core.errors import LimitError, ModelError
 from armrt.core.lazy import late_import
 from armrt.core.tensor import TensorInfo
-from armrt.runtime.model.file import checked_memory_limit, read_model_file
+from armrt.frontends.files import checked_memory_limit, read_model_file
 from armrt.runtime.model.runner_pool import RunnerPool
 from armrt.runtime.model.segment_chain import ChainPool, SegmentChain, Step
 from armrt.runtime.model.summary import OperatorTime, Summary
@@ -85,9 +83,8 @@ class Model(RunnerPool):
         # selects between a prompt and a step has it in every step, and those should decide how its weights are packed.
         waits_for_a_call = any(port.has_dynamic_length for port in self._input_ports) and not self._selectors
         if waits_for_a_call:
-            _loaded_without_a_plan.add(self)
-        will_vary = waits_for_a_call or self._plan_stored_shapes().is_in_segments
-        self._varying = self._dynamic_lengths() if will_vary else []
+            self._planner.plan_before_a_fork(self._request())
+        self._planner.expects_new_lengths = waits_for_a_call or self._plan_stored_shapes().is_in_segments
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
@@ -197,7 +194,9 @@ class Model(RunnerPool):
         return functools.partial(Model, **self._options), (self._planner.file_bytes(),)
 
     def __repr__(self) -> str:
-        return f"Model({list(self.inputs)} -> {list(self.outputs)}, backend={self.backend!r})"
+        # Planning takes time and may fail, so until then these are the declared ones.
+        outputs = self._stored.outputs if self._stored else [port.info for port in self._output_ports]
+        return f"Model({list(self.inputs)} -> {list(outputs)}, backend={self.backend!r})"
 
     @property
     def _runs_at_stored_shapes(self) -> bool:
@@ -239,7 +238,6 @@ class Model(RunnerPool):
             model = self._with_outputs(self._output_positions)
             model._subgraph, model._heads, model._tails = subgraph, ChainPool(self._planner, in_pieces=True), None
             model._take_inputs(self._planner.query(subgraph_ports, subgraph)[0])
-            model._varying = model._dynamic_lengths() if self._varying else []
             vars(model).pop("_lengths_of_time", None)
             kept = list(self._with_more_inputs.items())[1 - limits.CACHED_PLANS :]
             self._with_more_inputs = dict([*kept, (subgraph, model)])
@@ -261,7 +259,8 @@ class Model(RunnerPool):
     @functools.cached_property
     def _lengths_of_time(self) -> list[bool]:
         """Which of the inputs' lengths may be time: the dynamic ones, or else those that a stream would take."""
-        if self._varying or any(port.has_dynamic_length or port.has_any_rank for port in self._input_ports):
+        is_dynamic = any(port.has_dynamic_length or port.has_any_rank for port in self._input_ports)
+        if is_dynamic or self._planner.expects_new_lengths:
             return self._dynamic_lengths()
         chunking = self._likely_chunking(self._request())
         axes = chunking.request.time_axes if chunking else ()
@@ -274,8 +273,8 @@ class Model(RunnerPool):
 
     def _likely_to_vary(self, request: Request) -> Sequence[bool]:
         if 0 in request.sizes:  # an empty input is usually a cache that each call lengthens, as a decoder's past is
-            self._varying[:] = self._dynamic_lengths()  # for the models of `_with_outputs` too
-        return self._varying
+            self._planner.expects_new_lengths = True
+        return self._dynamic_lengths() if self._planner.expects_new_lengths else ()
 
     def _exact_steps(self, arguments: tuple[np.ndarray, ...]) -> Iterator[Step]:
         return SegmentChain(self._planner, is_exact=True).steps(self._request(arguments), arguments)
@@ -304,21 +303,6 @@ class Model(RunnerPool):
         if results is NotImplemented:
             results = self._call_for(self._request(arguments), arguments)
         return results
-
-
-_loaded_without_a_plan: weakref.WeakSet[Model] = weakref.WeakSet()
-
-
-def _pack_weights_for_children() -> None:
-    """Or each child of a fork would pack its own."""
-    while _loaded_without_a_plan:
-        with contextlib.suppress(KeyError, ModelError):  # the set may be emptied meanwhile, and a call reports errors
-            model = _loaded_without_a_plan.pop()
-            if not model._planner.has_plans:
-                model._plan_stored_shapes()
-
-
-os.register_at_fork(before=_pack_weights_for_children)
 
 
 def load(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from armrt import _runner
 from armrt.core import limits
+from armrt.core.errors import ModelError
 from armrt.core.lazy import late_import
 from armrt.program.link import new_generator
 from armrt.runtime.plan import Plan
@@ -36,6 +39,7 @@ class Planner:
 
     def __init__(self, data: bytes, options: Options, cache: CacheFolder = False) -> None:
         self.options = options
+        self.expects_new_lengths = False  # which every model that shares these plans then leaves open at once
         self._plans = RecentPlans()
         self._reports: dict[Request, AxisReport] = {}
         self._histories: dict[Request, SizeHistory] = {}  # by family
@@ -53,11 +57,6 @@ class Planner:
     def source(self) -> Source:
         """The parsed file. What is needed on the way to a first answer should come from `query` instead."""
         return self._ready_compiler().source
-
-    @property
-    def has_plans(self) -> bool:
-        with self._lock:
-            return bool(self._plans.values())
 
     def query(self, find: Callable[..., Answer], *arguments: Any) -> Answer:
         """`find(source, *arguments)`, for a function of a module. The arguments and the result are plain data."""
@@ -106,6 +105,10 @@ class Planner:
             self._plans.add(plan)
             return plan
 
+    def plan_before_a_fork(self, request: Request) -> None:
+        """If there is no plan by then, since each child would pack its own weights."""
+        _waiting_for_a_fork[self] = request
+
     def axis_report(self, request: Request) -> AxisReport:
         """Whether the model streams along the request's time axes."""
         with self._lock:
@@ -134,8 +137,8 @@ class Planner:
         has_open_size = any(number is not None for number in opened)
         if self.options.backend == "reference" or not (has_open_size or (opened and (request.chunk or request.cut))):
             return None
-        if self._cached and not self._compiler and self._cached.has_plan(request):
-            return None
+        if self._cached and not self._compiler and (plan := self._cached.stored_plan(request)):
+            return plan  # which spares parsing the file
         plan = self._ready_compiler().record(request._replace(opened=opened))
         if plan is None:
             self.plan(request)  # if the shapes are at fault, this says so
@@ -157,6 +160,21 @@ class Planner:
         with late_import():
             from armrt.runtime.planning.compiler import Compiler
         return Compiler(data, self.options, self._generator)
+
+
+_waiting_for_a_fork: weakref.WeakKeyDictionary[Planner, Request] = weakref.WeakKeyDictionary()
+
+
+def _pack_weights_for_children() -> None:
+    while _waiting_for_a_fork:
+        with contextlib.suppress(KeyError, ModelError):  # it may be emptied meanwhile, and a call reports errors
+            planner, request = _waiting_for_a_fork.popitem()
+            with planner._lock:
+                if not planner._plans.values():
+                    planner.plan(request)
+
+
+os.register_at_fork(before=_pack_weights_for_children)
 
 
 def cache_path(cache: CacheFolder) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from armrt.core import limits
 from armrt.core.arguments import integer
 from armrt.core.errors import ModelError
-from armrt.core.lazy import lazy_import
+from armrt.core.lazy import late_import
 from armrt.frontends.foreign import is_onnx, may_have_external_data
 
 
@@ -34,7 +34,9 @@ def read_model_file(source: Any, memory_limit: int) -> bytes:
         data = file.read(size or memory_limit + 1)
     _check_size(path, len(data), memory_limit)
     if is_onnx(data) and may_have_external_data(data):
-        data = lazy_import("armrt.frontends.onnx.external").attach_external_data(data, path, memory_limit)
+        with late_import():
+            from armrt.frontends.onnx.external import attach_external_data
+        data = attach_external_data(data, path, memory_limit)
     return data
 
 
