@@ -91,19 +91,20 @@ def _by_phases(
 
 def _phase_sets(build: NodeBuilder, axis: WindowAxis) -> list[_PhaseSet]:
     """Each set's outputs cover the same whole strides."""
-    taps_by_phase = collections.defaultdict(list)
-    for tap in reversed(build.arange(axis.taps).tolist()):
-        taps_by_phase[tap * axis.dilation % axis.stride].append(tap)
-    phases_by_lags = collections.defaultdict(list)  # a lag says how many inputs back a tap reads
-    for phase, taps in sorted(taps_by_phase.items()):
-        phases_by_lags[tuple(tap * axis.dilation // axis.stride for tap in taps)].append(phase)
+    # The taps of one phase are `period` apart, and read inputs that are `gap` apart.
+    common = math.gcd(axis.stride, axis.dilation)
+    period, gap = axis.stride // common, axis.dilation // common
+    first_taps = collections.defaultdict(list)  # by how many inputs back that tap reads, and the phase's count of taps
+    for tap in range(min(period, axis.taps)):
+        first_taps[tap * axis.dilation // axis.stride, ceil_div(axis.taps - tap, period)].append(tap)
 
     first, last = axis.before // axis.stride, ceil_div(axis.before + axis.transposed_length, axis.stride)
     sets = []
-    for lags, phases in phases_by_lags.items():
-        dilation = lags[0] - lags[1] if len(lags) > 1 else 1
-        plain = WindowAxis(axis.length, len(lags), 1, dilation, lags[0] - first, last - axis.length - lags[-1])
-        sets.append(_PhaseSet(np.array(phases), np.array([taps_by_phase[phase] for phase in phases]), plain))
+    for (lag, count), starts in first_taps.items():
+        phases = np.array([tap * axis.dilation % axis.stride for tap in starts])
+        taps = np.add.outer(starts, period * build.arange(count)[::-1])
+        before, after = lag + (count - 1) * gap - first, last - axis.length - lag
+        sets.append(_PhaseSet(phases, taps, WindowAxis(axis.length, count, 1, gap if count > 1 else 1, before, after)))
     return sets
 
 
