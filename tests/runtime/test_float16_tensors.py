@@ -100,6 +100,19 @@ def test_values_of_any_size_are_right(middle, scale, gain, fits):
     assert error(y, data, x) < 5e-3
 
 
+@pytest.mark.parametrize(("taps", "groups"), [(1, 1), (3, 1), (3, 2)])
+def test_a_transposed_convolution_whose_phases_differ(taps, groups):
+    graph, rng = Graph(), np.random.default_rng(2)
+    shapes = (16, 16, 1, 1), (16, 16 // groups, taps, taps), (16,)
+    mixer, weights, bias = (rng.standard_normal(shape, np.float32) / 4 for shape in shapes)
+    x = graph.add("Conv", graph.input(IMAGE.shape), mixer)
+    x = graph.add("ConvTranspose", x, weights, bias, strides=[2, 2], group=groups)
+    data = graph.finish(graph.add("Conv", x, mixer))
+    y, is_kept = run(data, IMAGE)
+    assert is_kept
+    assert error(y, data, IMAGE) < 5e-3
+
+
 @pytest.mark.parametrize("groups", [1, 16])
 def test_a_clamp_does_not_hide_an_overflow(groups):
     data = stack(lambda graph, x: graph.add("Clip", x, np.float32(0), np.float32(6)), 2000, groups=groups)

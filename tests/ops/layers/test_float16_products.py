@@ -56,8 +56,9 @@ def test_convolution(size, width, depth, dilation, groups, data):
     assert_near_reference(layer.in_precision("float16"), normal(size, 2, size, size, depth * groups))
 
 
-def test_transposed_convolution():
-    layer = TransposeConvolution2d(normal(0, 40, 4, 4, 30), stride=2, crop=[(1, 1), (1, 1)])
+@pytest.mark.parametrize("stride", [2, 5])  # at 5, some outputs are the bias alone
+def test_transposed_convolution(stride):
+    layer = TransposeConvolution2d(normal(0, 40, 4, 4, 30), normal(2, 40), stride, crop=[(1, 1), (1, 1)])
     assert_near_reference(layer.in_precision("float16"), normal(1, 2, 4, 4, 30))
 
 
