@@ -68,6 +68,7 @@ def _by_phases(
     """No window is filled out with zero weights, which would turn an infinite input into NaN."""
     strides, channels = [axis.stride for axis in axes], filters.shape[0]
     build.reserve(strides)
+    build.reserve(filters.shape[1:-1])
     sets_by_axis = [_phase_sets(build, axis) for axis in axes]
     count = math.prod(sum(len(x.phases) for x in sets) for sets in sets_by_axis)
     has_gaps = count < math.prod(strides)  # phases that no tap meets
@@ -102,7 +103,7 @@ def _phase_sets(build: NodeBuilder, axis: WindowAxis) -> list[_PhaseSet]:
     sets = []
     for (lag, count), starts in first_taps.items():
         phases = np.array([tap * axis.dilation % axis.stride for tap in starts])
-        taps = np.add.outer(starts, period * build.arange(count)[::-1])
+        taps = np.add.outer(starts, period * np.arange(count)[::-1])
         before, after = lag + (count - 1) * gap - first, last - axis.length - lag
         sets.append(_PhaseSet(phases, taps, WindowAxis(axis.length, count, 1, gap if count > 1 else 1, before, after)))
     return sets
