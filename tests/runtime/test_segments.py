@@ -108,7 +108,7 @@ def as_float(graph, n):
 
 # Each takes X and a computed integer.
 COMPUTED_SHAPES = {
-    "Range": (lambda g, x, n: g.add("Range", 1, n, 2), lambda n: np.arange(1, n, 2)),
+    "Range": (lambda g, x, n: g.add("Range", 1, n, 2), lambda n: np.arange(1, n, 2, np.int64)),
     "Range of whole floats": (
         lambda g, x, n: g.add("Range", ONE, as_float(g, n), ONE),
         lambda n: np.arange(1, n, dtype=np.float32),

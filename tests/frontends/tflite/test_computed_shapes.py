@@ -13,7 +13,7 @@ VECTOR, MATRIX = Spec((1,), signature=(-1,)), Spec((1, 1), signature=(-1, -1))
 
 # The operator, its outputs, and for each call its inputs and the first output.
 CASES = [
-    ("WHERE", Spec((1, 2), "int64"), [([x], np.argwhere(x)) for x in (X % 3, X * 0, X)]),
+    ("WHERE", Spec((1, 2), "int64"), [([x], np.argwhere(x).astype(np.int64)) for x in (X % 3, X * 0, X)]),
     ("WHERE", Spec((1, 1), "int64"), [([np.int8([0, -3, 0, 1])], np.int64([[1], [3]]))]),
     ("RANGE", Spec((1,), "int32"), [(I32(b), np.arange(*b, dtype=I32)) for b in [(0, 5, 1), (9, 2, -3), (4, 4, 1)]]),
     ("RANGE", VECTOR, [(F32(b), np.arange(*b, dtype=F32)) for b in [(0, 2, 0.25), (1, -1, -0.5), (3, 3, 1)]]),

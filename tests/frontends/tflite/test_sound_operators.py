@@ -134,7 +134,7 @@ def test_casts_and_shapes(dtype):
         ("RFFT2D", [noise(8), [1, 8]], COMPLEX, "at least two axes"),
         ("RFFT2D", [noise((1, 8)), [-1, 8]], COMPLEX, "length is -1"),
         ("RFFT2D", [noise((1, 8)), [1, 2**31 - 1]], COMPLEX, "length is 2147483647"),
-        ("RFFT2D", [noise((1, 8)), [2**20, 2**20]], COMPLEX, "limit"),
+        ("RFFT2D", [noise((1, 8)), [2**20, 2**20]], COMPLEX, "limit|address space"),
     ],
 )
 def test_refusals(name, inputs, output, message):
