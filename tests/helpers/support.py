@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from armrt.program.link import link
 
 ROOT = Path(__file__).resolve().parents[2]
 NATIVE_BACKENDS = [name for name in armrt.backends() if name != "reference"]
+# Why a tensor of many gigabytes is refused. With 32 bits, it never gets as far as the memory limit.
+TOO_LARGE = "the limit is" if sys.maxsize > 2**32 else "too large for this machine's address space"
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int

@@ -128,10 +128,12 @@ def load_and_measure(data, folder, make_input):
         with_model = tracemalloc.get_traced_memory()[0]
         del model
         gc.collect()
-        held = with_model - tracemalloc.get_traced_memory()[0] - spare
+        left_behind = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
+    held = with_model - left_behind - spare
     assert held > len(data)  # or the weights outlived the model
+    assert left_behind < 0.4 * len(data)  # or a further copy did
     return called_model(), held
 
 

@@ -8,6 +8,7 @@ import pytest
 import armrt
 from armrt import ModelError, onnxruntime
 from helpers.onnx_writer import Graph, Input, Reference, Sparse, encode, one_operator
+from helpers.support import TOO_LARGE
 
 X = np.float32([-2, 4])
 
@@ -148,7 +149,7 @@ def test_unsigned_weights_are_dequantised():
         (("Neg", Sparse(X, np.int64([[0, 1], [-1, 0]]), (2, 3))), "an index within"),
         (("Neg", Sparse(X, np.int64([0]), (2, 3))), "an index within"),
         (("Neg", Sparse(X, X, (2, 3))), "an index within"),
-        (("Neg", Sparse(X, np.int64([0, 1]), (2**20, 2**20))), "the limit is|address space"),
+        (("Neg", Sparse(X, np.int64([0, 1]), (2**20, 2**20))), TOO_LARGE),
     ],
 )
 def test_constants_that_are_refused(operands, message):

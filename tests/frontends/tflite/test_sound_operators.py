@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import armrt
 from armrt.testing.flatbuffer_writer import write_flexbuffer
+from helpers.support import TOO_LARGE
 from helpers.tflite_writer import GraphWriter, Spec, assert_like_litert, constant, one_operator, run_armrt
 
 COMPLEX = Spec(dtype="complex64")
@@ -134,7 +135,7 @@ def test_casts_and_shapes(dtype):
         ("RFFT2D", [noise(8), [1, 8]], COMPLEX, "at least two axes"),
         ("RFFT2D", [noise((1, 8)), [-1, 8]], COMPLEX, "length is -1"),
         ("RFFT2D", [noise((1, 8)), [1, 2**31 - 1]], COMPLEX, "length is 2147483647"),
-        ("RFFT2D", [noise((1, 8)), [2**20, 2**20]], COMPLEX, "limit|address space"),
+        ("RFFT2D", [noise((1, 8)), [2**20, 2**20]], COMPLEX, TOO_LARGE),
     ],
 )
 def test_refusals(name, inputs, output, message):

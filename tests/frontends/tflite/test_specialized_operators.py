@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import armrt
 from armrt.testing.flatbuffer_writer import write_flexbuffer
+from helpers.support import TOO_LARGE
 from helpers.tflite_writer import (
     GraphWriter,
     Spec,
@@ -346,9 +347,7 @@ REFUSED = {
     "at least 4 values": lambda: one_operator("TOPK_V2", [spec(X), np.int32(4)], [Spec(), Spec((), np.int32)]),
     "a value outside": lambda: one_operator("GATHER_ND", [spec(X), np.int32([[0, -1]])], Spec()),
     "tuples that index": lambda: one_operator("GATHER_ND", [spec(X), np.int32([[0, 0, 0]])], Spec()),
-    "the limit is|address space": lambda: one_operator(
-        "SCATTER_ND", [np.int32([[0], [1]]), spec(X), np.int32([2**30, 3])], Spec()
-    ),
+    TOO_LARGE: lambda: one_operator("SCATTER_ND", [np.int32([[0], [1]]), spec(X), np.int32([2**30, 3])], Spec()),
     "indices has a value": lambda: one_operator("UNSORTED_SEGMENT_SUM", [spec(X), np.int32([0, 2]), 2], Spec()),
     "expected two axes": lambda: one_operator("REVERSE_SEQUENCE", [spec(X), np.int32([1, 1])], Spec()),
     "the body is not": lambda: reduce_window(X, "SUB", 0),
