@@ -103,7 +103,7 @@ def _use_other_data(model, rng):
     """New counts resize the later segments, and the pieces have the length of the whole."""
     for _ in range(3):
         arrays = _inputs(model.inputs, rng)
-        lengths = [2 + rng.integers(40) if is_dynamic else None for is_dynamic in model._dynamic_lengths()]
+        lengths = [2 + rng.integers(40) if is_dynamic else None for is_dynamic in model._dynamic_lengths]
         for position, array in enumerate(arrays):
             arrays[position] = np.resize(array, [lengths.pop(0) or length for length in array.shape])
         with _refusable(ModelError):

@@ -119,18 +119,23 @@ def _convolve_phases(
     cuts = [(smaller(before, 0), smaller(after, 0)) for before, after in spatial_pads(plain)]
     channels, *kernel, depth = filters.shape
     phases, outputs = math.prod(len(x.phases) for x in sets), channels // groups
-
-    table = build.arange(math.prod(kernel)).reshape(kernel)
-    for index, x in enumerate(sets):
-        table = table.take(x.taps, 2 * index)
-    by_phase = table.transpose([*range(0, table.ndim, 2), *range(1, table.ndim, 2)]).reshape(phases, -1)
-    taps = build.take(build.view(filters, (groups, outputs, math.prod(kernel), depth)), 2, by_phase)
+    taps = build.view(filters, (groups, outputs, math.prod(kernel), depth))
+    taps = build.take(taps, 2, _joined_taps(sets, kernel))
     filters = build.view(build.move_axis(taps, 2, 1), (phases * channels, *(axis.taps for axis in axes), depth))
     if bias:
         bias = build.broadcast(build.view(bias, (groups, 1, outputs)), (groups, phases, outputs))
     result = convolve(build, images, filters, bias and build.view(bias, filters.shape[:1]), axes)
     result, _ = cropped(build, result, cuts)
     return build.view(result, (*result.shape[:-1], groups, phases, outputs))
+
+
+def _joined_taps(sets: Sequence[_PhaseSet], kernel: Sequence[int]) -> np.ndarray:
+    """`_PhaseSet.taps` for all the axes at once, with the phases and both kinds of tap in row-major order."""
+    joined = np.zeros((1, 1), np.int64)
+    for x, length in zip(sets, kernel):
+        pairs = joined[:, None, :, None] * length + x.taps[:, None, :]
+        joined = pairs.reshape(len(joined) * len(x.taps), -1)
+    return joined
 
 
 def _interleaved(build: NodeBuilder, by_phase: Value, strides: Sequence[int], channels: int) -> Value:

@@ -219,6 +219,7 @@ class Model(RunnerPool):
     def _take_inputs(self, inputs: Sequence[tuple[Any, ...]]) -> None:
         self._input_ports = [Port(*fields) for fields in inputs]
         self._selectors = [position for position, port in enumerate(self._input_ports) if port.selects_plan]
+        self._dynamic_lengths = _dynamic_lengths(self._input_ports)
         self.inputs = tuple(port.info for port in self._input_ports)
         self.input_names = tuple(port.names[0] for port in self._input_ports)
         self._with_more_inputs: dict[int, Model] = {}  # by subgraph. Replaced and never changed, so it needs no lock
@@ -250,18 +251,12 @@ class Model(RunnerPool):
         RunnerPool.__init__(model, self._planner)
         return model
 
-    def _dynamic_lengths(self) -> list[bool]:
-        """Empty if the file does not say how many lengths there are."""
-        if any(port.has_any_rank for port in self._input_ports):
-            return []
-        return [axis in port.dynamic_axes for port in self._input_ports for axis in range(len(port.info.shape))]
-
     @functools.cached_property
     def _lengths_of_time(self) -> list[bool]:
         """Which of the inputs' lengths may be time: the dynamic ones, or else those that a stream would take."""
         is_dynamic = any(port.has_dynamic_length or port.has_any_rank for port in self._input_ports)
         if is_dynamic or self._planner.expects_new_lengths:
-            return self._dynamic_lengths()
+            return self._dynamic_lengths
         chunking = self._likely_chunking(self._request())
         axes = chunking.request.time_axes if chunking else ()
         return [(position, axis) in axes for position, x in enumerate(self.inputs) for axis in range(len(x.shape))]
@@ -274,7 +269,7 @@ class Model(RunnerPool):
     def _likely_to_vary(self, request: Request) -> Sequence[bool]:
         if 0 in request.sizes:  # an empty input is usually a cache that each call lengthens, as a decoder's past is
             self._planner.expects_new_lengths = True
-        return self._dynamic_lengths() if self._planner.expects_new_lengths else ()
+        return self._dynamic_lengths if self._planner.expects_new_lengths else ()
 
     def _exact_steps(self, arguments: tuple[np.ndarray, ...]) -> Iterator[Step]:
         return SegmentChain(self._planner, is_exact=True).steps(self._request(arguments), arguments)
@@ -334,6 +329,13 @@ def load(
         precision=precision,
         cache=cache,
     )
+
+
+def _dynamic_lengths(ports: Sequence[Port]) -> list[bool]:
+    """Empty if the file does not say how many lengths there are."""
+    if any(port.has_any_rank for port in ports):
+        return []
+    return [axis in port.dynamic_axes for port in ports for axis in range(len(port.info.shape))]
 
 
 def _listed(keys: Any) -> Iterable[Any]:
